@@ -18,6 +18,7 @@ from device.answer.phrases import Line, hint, line
 from device.answer.prompt import Prompt
 from device.answer.responder import Progress
 from device.answer.shape import shape_of
+from device.answer.transcripts import spoken_part
 from device.messages.words import Shape
 from device.settings.schema import Settings
 
@@ -52,7 +53,7 @@ class Answerer:
             self.responders.close()
 
     def begin(self, reply: int, question: str, joins: int | None) -> Exchange:
-        return self._history.begin(reply, question, joins)
+        return self._history.begin(reply, spoken_part(question), joins)
 
     def remember(self, exchange: Exchange, said: str) -> None:
         exchange.said = said
@@ -76,6 +77,9 @@ class Answerer:
             yield clause
 
     def _clauses(self, exchange: Exchange, progress: Progress) -> Iterable[str]:
+        if not exchange.question:  # it held only a recogniser's labels
+            exchange.kind = "command"
+            return ()
         match = self._grammar.match(exchange.question)
         home = self.responders and self.responders.home
         if home and exchange.answers_home and not (match and match.action in _ALWAYS_OURS):

@@ -12,6 +12,7 @@ from device.answer.lexicon import Lexicon, load
 from device.answer.matcher import Layout, Matcher
 from device.answer.owners import CUSTOM, read_commands
 from device.answer.text import HAN, located_words
+from device.answer.transcripts import spoken_part
 from device.settings.schema import Language
 
 STOP = "stop"
@@ -61,7 +62,7 @@ class Grammar:
     def match(self, text: str) -> Match | None:
         if len(text) > MAX_CHARACTERS:
             return None
-        text = unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", spoken_part(text))
         for language in self._languages:
             is_written_in = HAN.search(text) if language == "zh" else not HAN.match(text.lstrip())
             if is_written_in and (match := self._best(text, language)):

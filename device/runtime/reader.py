@@ -7,6 +7,7 @@ from device.answer.grammar import NEVER_MIND, STOP, Grammar
 from device.answer.judge import continues, trust_in
 from device.answer.shape import shape_of
 from device.answer.text import normalise
+from device.answer.transcripts import spoken_part
 from device.answer.wake_text import strip_wake_word
 from device.asr.base import Transcript
 from device.asr.text import join
@@ -26,7 +27,7 @@ class Reader:
 
         def read(result: Transcript) -> Heard:
             nonlocal last_key, number
-            text = whole = join([result.settled, result.interim])
+            text = whole = spoken_part(join([result.settled, result.interim]))
             if listen.woken:
                 text = strip_wake_word(text, self._wake_word)
             guided = result.guided
