@@ -1,4 +1,4 @@
-"""A real llama-server with SmolLM2-135M-Instruct. The first use puts about 1.2 GB in the user's cache."""
+"""A real llama-server with a SmolLM2 model. The first use puts about 1.5 GB in the user's cache."""
 
 import os
 import shutil
@@ -29,8 +29,8 @@ def _program():
     return home / "bin/llama-server"
 
 
-def _model():
-    model = CACHE / "smollm2-135m-instruct-q8_0.gguf"
+def _model(name):
+    model = CACHE / f"{name.lower()}-q8_0.gguf"
     if not model.exists():
         with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             python, made = f"{folder}/bin/python", f"{folder}/model.gguf"
@@ -39,15 +39,16 @@ def _model():
             install = ["uv", "pip", "install", "--python", python] if shutil.which("uv") else pip
             subprocess.run([*install, "--quiet", "gguf==0.19.0", "huggingface_hub"], check=True)
             env = os.environ | {"HF_HUB_CACHE": f"{folder}/hub"}
-            subprocess.run([python, HERE / "to_gguf.py", made], check=True, env=env)
+            subprocess.run([python, HERE / "to_gguf.py", f"HuggingFaceTB/{name}", made], check=True, env=env)
             os.replace(made, model)
     return model
 
 
 @contextmanager
-def llama_server():
-    """Yields the base URL. The model is enough to test the wire format, not the quality of answers."""
-    command = [_program(), "-m", _model(), "--chat-template-file", HERE / "llama.jinja", "--jinja"]
+def llama_server(model="SmolLM2-135M-Instruct", template=HERE / "llama.jinja"):
+    """Yields the base URL. With no template it uses the model's own."""
+    command = ["nice", _program(), "-m", _model(model), "--jinja"]
+    command += ["--chat-template-file", template] if template else []
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command += ["--host", "127.0.0.1", "--port", str(port), "--offline", "-t", "1", "-c", "4096", "-np", "1"]

@@ -1,4 +1,4 @@
-"""Fetch SmolLM2-135M-Instruct and write it as GGUF. Needs gguf and huggingface_hub: see llama.py."""
+"""Usage: REPOSITORY OUT. Writes a SmolLM2 model as GGUF. Needs gguf and huggingface_hub: see llama.py."""
 
 import json
 import sys
@@ -7,10 +7,6 @@ from pathlib import Path
 import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
-
-
-def fetch(name):
-    return Path(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name))
 
 
 def tensors(path):
@@ -24,7 +20,10 @@ def tensors(path):
             yield name, (halves.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
 
 
-def convert(out):
+def convert(repository, out):
+    def fetch(name):
+        return Path(hf_hub_download(repository, name))
+
     config, words = (json.loads(fetch(name).read_text()) for name in ("config.json", "tokenizer.json"))
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(out, "llama")
@@ -49,6 +48,7 @@ def convert(out):
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
+    writer.add_chat_template(json.loads(fetch("tokenizer_config.json").read_text())["chat_template"])
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, weights in tensors(fetch("model.safetensors")):
@@ -63,4 +63,4 @@ def convert(out):
 
 
 if __name__ == "__main__":
-    convert(sys.argv[1])
+    convert(*sys.argv[1:])
