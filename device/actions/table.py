@@ -63,6 +63,11 @@ _HOUSEHOLD: tuple[Action[Home, Any], ...] = (
 _MAX_QUOTED = 120  # characters of a caller's text that an error repeats
 
 
+def household_tools(without: frozenset[str]) -> list[dict[str, Any]]:
+    """What a daemon's `Actions.tools` gives, for a probe that must not open the household's data."""
+    return [as_tool(a) for a in (*_BASIC, *_HOUSEHOLD) if Door.LLM in a.doors and a.name not in without]
+
+
 def _printable(text: str) -> str:
     return "".join(char if char.isprintable() else "?" for char in text[:_MAX_QUOTED])
 
