@@ -30,12 +30,13 @@ class Capture:
         self.overruns = 0
         self.muted = False
         self.unhurried = False  # nothing waits for the sound, so blocks may be gathered
-        self.stirring = 0.0  # of the ring's samples, how many the card did not give as zero
+        self.stirring = 0.0  # of the ring's samples, how many differed from the one before
         # The doctor's. Each gets the card's block, then at 16 kHz what was heard, played and left.
         self.taps: list[Callable[[bytes, Format, Samples, Floats | None, Samples], None]] = []
         self.on_block: Callable[[bytes, Format], None] | None = None  # every channel, as the card gave it
         self._reference = reference
-        self._channel = settings.input_channel - 1
+        self._wanted_channel = settings.input_channel
+        self.channel = 1  # the one in use
         self._gain = 10 ** (settings.input_gain_db / 20)
         self._suppressor = NoiseSuppressor(RATE) if settings.noise_suppression else None
         self._blocks: queue.SimpleQueue[Block | None] = queue.SimpleQueue()
@@ -79,8 +80,9 @@ class Capture:
     def add(self, data: bytes, form: Format, arrived: float, age_s: float) -> None:
         if on_block := self.on_block:
             on_block(data, form)
-        samples = np.frombuffer(data, np.int16)[min(self._channel, form.channels - 1) :: form.channels]
-        self.stirring += np.count_nonzero(samples) * RATE / form.rate
+        self.channel = form.channel(self._wanted_channel)
+        samples = np.frombuffer(data, np.int16)[self.channel - 1 :: form.channels]
+        self.stirring += np.count_nonzero(samples[1:] != samples[:-1]) * RATE / form.rate
         behind = 0.0
         if form.rate != RATE or self._gain != 1:
             if self._resampler.source != form.rate:

@@ -3,12 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Format:
     rate: int
     channels: int
+    speech_channel: int = 1  # the one to hear, unless the settings name another
+
+    def channel(self, setting: int | Literal["auto"]) -> int:
+        """The input channel that audio.input_channel means here, counted from 1."""
+        return min(self.speech_channel if setting == "auto" else setting, self.channels)
 
 
 @dataclass(frozen=True)

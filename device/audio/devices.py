@@ -75,15 +75,15 @@ def formats(device: Device, way: Way, settings: Audio) -> Iterator[Format]:
     """What to try, best first."""
     if way == "output":
         rates, counts = [48_000, device.rate, 44_100, 16_000], [1, 2, device.channels]
-    elif settings.input_channel > device.channels:
+    elif (channel := 1 if settings.input_channel == "auto" else settings.input_channel) > device.channels:
         raise EarshotError(
             f'audio.input_channel is {settings.input_channel}, but "{device.name}" has {device.channels}.',
             f"Choose a channel from 1 to {device.channels}.",
         )
     else:
         # Asking for one channel would have ALSA average them all, echo and dead ones included.
-        whole = device.channels if device.channels <= MOST_REAL_CHANNELS else max(2, settings.input_channel)
-        rates, counts = [16_000, 48_000, device.rate, 44_100], [whole, settings.input_channel]
+        whole = device.channels if device.channels <= MOST_REAL_CHANNELS else max(2, channel)
+        rates, counts = [16_000, 48_000, device.rate, 44_100], [whole, channel]
     for rate in dict.fromkeys(rates):
         for channels in dict.fromkeys(counts):
             yield Format(rate, channels)

@@ -68,7 +68,7 @@ class _Phrase:
             if self.span and detector.position - self.span[1] > PAUSE_S * RATE:
                 break
         self.channels = recording.channels()
-        self.number = min(settings.audio.input_channel, len(self.channels))
+        self.number = min(recording.capture.channel, len(self.channels))
         self.own = self.channels[self.number - 1]
 
     def level(self) -> str:

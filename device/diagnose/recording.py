@@ -91,22 +91,22 @@ class Recording:
     """Inside `with`, it grows as the capture does. All but `channels` is mono at 16 kHz."""
 
     def __init__(self, capture: Capture) -> None:
-        self._capture, self._grown = capture, threading.Condition()
+        self.capture, self._grown = capture, threading.Condition()
         self._blocks: list[_Block] = []
         self._was_muted = False
         self.length = 0
 
     def __enter__(self) -> Self:
         self.obey_mute()
-        self._capture.taps.append(self._keep)
+        self.capture.taps.append(self._keep)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._capture.taps.remove(self._keep)
+        self.capture.taps.remove(self._keep)
 
     def _keep(self, data: bytes, form: Format, heard: Samples, played: Floats | None, clean: Samples) -> None:
         with self._grown:
-            self._was_muted |= self._capture.muted
+            self._was_muted |= self.capture.muted
             if not self._was_muted and self.length < LONGEST_S * RATE:
                 played = np.zeros(len(heard), np.float32) if played is None else played
                 self._blocks.append(_Block(data, form, heard, played, clean))
@@ -114,7 +114,7 @@ class Recording:
             self._grown.notify_all()
 
     def obey_mute(self) -> None:
-        if self._was_muted or self._capture.muted:
+        if self._was_muted or self.capture.muted:
             with self._grown:
                 self._was_muted, self._blocks = True, []
             raise muted()

@@ -65,7 +65,7 @@ class Rig:
             "muted": self.capture.muted,
             "silent": not self.mixer.gain,
             "channels": channels,
-            "channel": self.settings.audio.input_channel,
+            "channel": self.capture.channel,
             "wake_word": listen.wake_word if listen.mode == "wake" else "",
         }
 

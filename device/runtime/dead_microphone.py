@@ -1,4 +1,4 @@
-"""Tells a microphone that sends zeros from a quiet room, where the lowest bits still stir."""
+"""Tells a microphone that is stuck at one value from a quiet room, where the lowest bits still change."""
 
 import logging
 
@@ -8,7 +8,7 @@ from device.settings.schema import Audio
 
 log = logging.getLogger(__name__)
 
-LIVELY = 0.5  # a moment with this share of samples that are not zero proves it alive
+LIVELY = 0.5  # a moment with this share of changing samples proves it alive
 DEAD = 0.1  # and so does a whole span with this share
 FIX = "Plug it in again, and check its mute switch. If it gates noise, set audio.dead_after_s to 0."
 
@@ -34,7 +34,7 @@ class DeadMicrophone:
             self._span_from, self._problem = now, ""
         elif now[0] - self._span_from[0] >= after_s * RATE:
             share, self._span_from, known = _share(self._span_from, now), now, self._problem
-            cause = f"The microphone is dead: {1 - share:.0%} of its samples are zero."
+            cause = f"The microphone is dead: {1 - share:.0%} of its samples are zero or never change."
             self._problem = f"{cause} {FIX}" if share < DEAD else ""
             if self._problem and not known:
                 log.warning("%s", self._problem)

@@ -73,7 +73,7 @@ class Watch:
             "state": state,
             "problem": self._pipeline.card.problem or "",
             "channels": self._levels(now - WINDOW_S),
-            "channel": settings.audio.input_channel,
+            "channel": parts.capture.channel,
             "speech": round(max((frame[1] for frame in frames), default=0.0), 2),
             "speech_from": settings.vad.enter,
             **(wake | {"wake_from": round(wake_word.cutoff, 2)} if wake_word else {}),

@@ -92,9 +92,12 @@ class Converter:
         match kind:
             case kinds.Metadata():
                 return self._convert(kind.type, value, key)
-            case kinds.UnionType():  # `X | None`: TOML has no null, so what is given is an X
-                given = next(one for one in kind.types if not isinstance(one, kinds.NoneType))
-                return self._convert(given, value, key)
+            case kinds.UnionType():  # `X | Literal["auto"]`, or `X | None`, though TOML has no null
+                words = [one for one in kind.types if _word(value) in getattr(one, "values", ())]
+                others = [
+                    one for one in kind.types if not isinstance(one, kinds.NoneType | kinds.LiteralType)
+                ]
+                return self._convert((words or others)[0], value, key)
             case kinds.StructType():
                 return self._table(kind, _parsed(value), key)
         self.keys.append(key)

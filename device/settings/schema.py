@@ -37,7 +37,7 @@ class Models(Section, frozen=True):
 class Audio(Section, frozen=True):
     input: str = "default"
     output: str = "default"
-    input_channel: Annotated[int, Meta(ge=1, le=32)] = 1
+    input_channel: Annotated[int, Meta(ge=1, le=32)] | Literal["auto"] = "auto"
     input_gain_db: Annotated[float, Meta(ge=-30, le=40)] = 0.0
     noise_suppression: bool = False
     echo_cancel: bool = True

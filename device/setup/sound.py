@@ -71,13 +71,14 @@ def _db(samples: Any) -> float:
 def measure(settings: Audio, seconds: float, show: Callable[[float], None] | None) -> str:
     """`show` gets the level in dBFS as it moves. With it, someone is taken to be speaking."""
     blocks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    gain, channel, heard = 10 ** (settings.input_gain_db / 20), settings.input_channel - 1, []
+    gain, heard = 10 ** (settings.input_gain_db / 20), []
 
     def capture(data: bytes, *_: Any) -> tuple[None, int]:
         blocks.put(data)
         return None, pyaudio.paContinue
 
     with _chosen(settings, "input") as (name, form, start):
+        channel = form.channel(settings.input_channel) - 1
         start(capture)
         for _ in range(round(seconds * BLOCKS_A_SECOND)):
             try:

@@ -112,7 +112,9 @@ class Wizard:
             return value("mode") == "wake"
         if name == "input_channel":
             counts = [count for one, count in sound.offered("input").items() if value("input") in one.lower()]
-            return value(name) != "1" or any(1 < count <= MOST_REAL_CHANNELS for count in counts[:1])
+            return value(name) not in ("1", "auto") or any(
+                1 < count <= MOST_REAL_CHANNELS for count in counts[:1]
+            )
         if section not in STAGES or name == "provider":
             return True
         # What is set is always offered, or a wrong address could not be put right.
