@@ -65,7 +65,8 @@ _MAX_QUOTED = 120  # characters of a caller's text that an error repeats
 
 def household_tools(without: frozenset[str]) -> list[dict[str, Any]]:
     """What a daemon's `Actions.tools` gives, for a probe that must not open the household's data."""
-    return [as_tool(a) for a in (*_BASIC, *_HOUSEHOLD) if Door.LLM in a.doors and a.name not in without]
+    table: tuple[Action[Any, Any], ...] = (*_BASIC, *_HOUSEHOLD)
+    return [as_tool(a) for a in table if Door.LLM in a.doors and a.name not in without]
 
 
 def _printable(text: str) -> str:
