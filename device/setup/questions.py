@@ -1,6 +1,6 @@
 """What `earshot setup` asks, in order. Each question is one setting and one flag."""
 
-from typing import NamedTuple, get_args, get_type_hints
+from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from device.settings.schema import Settings
 
@@ -13,7 +13,8 @@ class Question(NamedTuple):
     @property
     def choices(self) -> tuple[str, ...]:
         section, _, name = self.key.partition(".")
-        return get_args(get_type_hints(get_type_hints(Settings)[section])[name])
+        kind = get_type_hints(get_type_hints(Settings)[section])[name]
+        return get_args(kind) if get_origin(kind) is Literal else ()
 
 
 _URL, _KEY, _APP = "Address, if not the vendor's", "API key", "App id, for an older account"
