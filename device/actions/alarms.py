@@ -3,12 +3,13 @@
 from msgspec import structs
 
 from device.actions import choosing
-from device.actions.base import Arguments
+from device.actions.base import Arguments, Unsure
 from device.actions.choosing import confirmed, named, of_kind
 from device.actions.entries import Entry, Hour, Kind, Minute, when
 from device.actions.home import Home
 from device.actions.moments import Countdown, Day, Repeat, first_time, hours_meant
 from device.actions.names import bare
+from device.actions.question import MissingDetail
 from device.actions.wording import tidy
 
 LONGEST_REMINDER = 300
@@ -29,10 +30,11 @@ class WhichAlarm(Arguments, frozen=True):
     either_half: bool = False
     name: str = ""
     all: bool = False
+    unsure: Unsure = False
 
 
 class NewReminder(Arguments, frozen=True):
-    text: str
+    text: str = ""
     seconds: int | None = None
     hour: Hour | None = None
     minute: Minute = 0
@@ -43,6 +45,7 @@ class NewReminder(Arguments, frozen=True):
 class WhichReminder(Arguments, frozen=True):
     text: str = ""
     all: bool = False
+    unsure: Unsure = False
 
 
 def _confirm(home: Home, entry: Entry, due: str) -> str:
@@ -54,7 +57,7 @@ def _confirm(home: Home, entry: Entry, due: str) -> str:
 
 
 def _set_by_clock(home: Home, kind: Kind, args: NewAlarm) -> str:
-    with home.timers.editing() as (schedule, now):
+    with choosing.changing(home) as (schedule, now):
         local = first_time(now, args.hour, args.minute, args.either_half, args.repeat, args.day)
         if local is None:
             return home.say("Sorry, that time has passed today.", "抱歉，今天这个时间已经过了。")
@@ -99,13 +102,13 @@ def cancel_alarm(home: Home, args: WhichAlarm) -> str:
         nameless = [alarm for alarm in alarms if not alarm.name]  # these go by their time alone
         return nameless if len({alarm.hour for alarm in alarms}) == 1 and nameless else alarms
 
-    return choosing.cancel(home, "alarm", args.all, fit)
+    return choosing.cancel(home, "alarm", args.all, args.unsure, fit)
 
 
 def set_reminder(home: Home, args: NewReminder) -> str:
     text = tidy(args.text)
     if not text:
-        return home.say("Sorry, I didn't catch what to remind you of.", "抱歉，没听清要提醒什么。")
+        return MissingDetail.asking("text", home.say("What should I remind you about?", "要提醒你什么？"))
     if len(text) > LONGEST_REMINDER:
         return home.say("Sorry, that's too long for a reminder.", "抱歉，这条提醒太长了。")
     if args.hour is not None and not args.seconds:
@@ -114,8 +117,8 @@ def set_reminder(home: Home, args: NewReminder) -> str:
             at = structs.replace(at, hour=at.hour + 12, either_half=False)
         return _set_by_clock(home, "reminder", at)
     if args.seconds is None:
-        return home.say("Sorry, a reminder needs a time.", "抱歉，请说一下什么时候提醒。")
-    with home.timers.editing() as (schedule, now):
+        return MissingDetail.asking("time", home.say("When should I remind you?", "什么时候提醒你？"))
+    with choosing.changing(home) as (schedule, now):
         if refusal := choosing.wrong_length(home, args.seconds) or choosing.no_room(
             home, schedule, "reminder"
         ):
@@ -130,4 +133,6 @@ def get_reminders(home: Home, _: Arguments) -> str:
 
 
 def cancel_reminder(home: Home, args: WhichReminder) -> str:
-    return choosing.cancel(home, "reminder", args.all, lambda reminders: named(home, reminders, args.text))
+    return choosing.cancel(
+        home, "reminder", args.all, args.unsure, lambda reminders: named(home, reminders, args.text)
+    )

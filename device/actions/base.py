@@ -2,22 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from device.actions.context import Context
+from device.actions.context import Door as Door
 
-
-class Door(StrEnum):
-    """A way in which a request reaches the device."""
-
-    SPEECH = "speech"
-    LLM = "llm"
-    MQTT = "mqtt"
-    CLI = "cli"
-    BUTTON = "button"
+NO_TOOL_FIELD = "x-not-for-tools"
+# The grammar sets it when the words leave a doubt, and the action then asks before it acts.
+Unsure = Annotated[bool, Meta(extra_json_schema={NO_TOOL_FIELD: True})]
 
 
 class Arguments(Struct, frozen=True, forbid_unknown_fields=True):

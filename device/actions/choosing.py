@@ -1,11 +1,16 @@
-"""What timers, alarms and reminders share: adding one, finding the one that is meant, and cancelling."""
+"""What timers, alarms and reminders share: finding the one that is meant, cancelling, and undoing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
 
-from device.actions.entries import KINDS_ZH, Entry, Kind, Schedule, title
+from device.actions.base import Door
+from device.actions.entries import KINDS_ZH, Entry, Kind, Schedule, title, when
 from device.actions.home import Home
+from device.actions.moments import Now
 from device.actions.names import NEAR_ENOUGH, bare, likeness
-from device.actions.question import Args, Question
+from device.actions.question import Args, Confirmation, Option, Question
 from device.actions.wording import clock_time, count_zh, duration, listed
 
 MOST_OF_A_KIND = 20
@@ -38,9 +43,10 @@ def _option(home: Home, entry: Entry) -> tuple[str, Args]:
     """What it is called, and the arguments that pick it."""
     if entry.kind == "alarm":
         name = entry.name or clock_time(home.language, entry.hour, entry.minute)
-        return name, {"name": entry.name, "hour": entry.hour, "minute": entry.minute, "either_half": False}
+        time = {"hour": entry.hour, "minute": entry.minute, "either_half": False}
+        return name, {"name": entry.name, "unsure": False} | time
     name = entry.name or duration(home.language, entry.seconds, attributive=True)
-    return name, {"text" if entry.kind == "reminder" else "name": name}
+    return name, {"text": name, "unsure": False} if entry.kind == "reminder" else {"name": name}
 
 
 def unclear(home: Home, kind: Kind, fitting: list[Entry], existing: list[Entry]) -> str:
@@ -84,20 +90,115 @@ def confirmed(home: Home, english: str, chinese: str) -> str:
     )
 
 
-def cancel(home: Home, kind: Kind, everything: bool, fit: Callable[[list[Entry]], list[Entry]]) -> str:
-    with home.timers.editing() as (schedule, _):
+def _identity(entry: Entry) -> tuple[object, ...]:
+    """What stays the same while it counts down, is paused or rings."""
+    return entry.kind, entry.name, entry.seconds, entry.hour, entry.minute
+
+
+def _take(entries: list[Entry], wanted: Entry) -> bool:
+    """Removes that entry, or else what it has become since."""
+    alike = [at for at, entry in enumerate(entries) if entry == wanted] or [
+        at
+        for at, entry in enumerate(entries)
+        if _identity(entry) == _identity(wanted) and (entry.repeat, entry.day) == (wanted.repeat, wanted.day)
+    ]
+    if alike:
+        del entries[alike[-1]]
+    return bool(alike)
+
+
+def _described(home: Home, entries: list[Entry]) -> str:
+    if (number := len(entries)) == 1:
+        return home.say("the ", "") + title(home.language, entries[0])
+    kind = entries[0].kind
+    return home.say(f"{number} {kind}s", f"{count_zh(number)}个{KINDS_ZH[kind]}")
+
+
+def _cancelled(home: Home, entries: list[Entry]) -> str:
+    what = _described(home, entries)
+    return confirmed(home, f"I cancelled {what}", f"已取消{what}")
+
+
+@contextmanager
+def changing(home: Home) -> Iterator[tuple[Schedule, Now]]:
+    """Edits the schedule, and notes how to undo whatever the block changes."""
+    with home.timers.editing() as (schedule, now):
+        before = deepcopy(schedule.waiting)
+        yield schedule, now
+        added, removed = deepcopy(schedule.waiting), []
+        for entry in before:
+            if entry in added:
+                added.remove(entry)
+            else:
+                removed.append(entry)
+        if added or removed:
+            home.undoable(partial(_revert, home, added, removed), removed=not added)
+
+
+def _revert(home: Home, added: list[Entry], removed: list[Entry]) -> str:
+    with home.timers.editing() as (schedule, now):
+        taken = [entry for entry in added if _take(schedule.waiting, entry) or _take(schedule.ringing, entry)]
+        if added and not taken:
+            return home.say("That one is already over.", "那一个已经结束了。")
+        schedule.waiting += removed
+    if not removed:
+        return _cancelled(home, taken)
+    what = _described(home, removed)
+    if added:
+        left = duration(home.language, removed[0].left(now))
+        return confirmed(home, f"{what} is as it was, with {left} left", f"{what}已还原，还剩{left}")
+    return confirmed(home, f"I put back {what}", f"已恢复{what}")
+
+
+def _remove(home: Home, chosen: list[Entry]) -> str:
+    with changing(home) as (schedule, _):
+        # What rings has no date, so a repeating alarm's next occasion is not mistaken for it.
+        gone = [
+            entry
+            for entry in chosen
+            if (not entry.local and entry not in schedule.waiting and _take(schedule.ringing, entry))
+            or _take(schedule.waiting, entry)
+        ]
+    return _cancelled(home, gone) if gone else home.say("That one is already over.", "那一个已经结束了。")
+
+
+def _which_of_twins(home: Home, twins: list[Entry], now: Now) -> Question:
+    """They have one name, so they go by when they ring."""
+    options: dict[str, Option] = {when(home.language, e, now): partial(_remove, home, [e]) for e in twins}
+    times = listed(home.language, list(options))
+    return Question.of(home.say(f"Which one? They ring {times}.", f"哪一个？分别在{times}。"), options)
+
+
+def _ask_first(home: Home, chosen: list[Entry], now: Now) -> Confirmation:
+    what, first = _described(home, chosen), chosen[0]
+    if len(chosen) > 1:
+        what = home.say(f"all {what}", f"全部{what}")
+    elif first.kind != "timer":
+        due = when(home.language, first, now)
+        what = home.say(f"{what}, which rings {due}", f"{due}的{first.name}{KINDS_ZH[first.kind]}")
+    question = home.say(f"Shall I cancel {what}?", f"要取消{what}吗？")
+    return Confirmation.before(partial(_remove, home, chosen), question)
+
+
+def cancel(
+    home: Home, kind: Kind, everything: bool, unsure: bool, fit: Callable[[list[Entry]], list[Entry]]
+) -> str:
+    with home.timers.editing() as (schedule, now):
         ringing = of_kind(schedule.ringing, kind)
         existing = of_kind(schedule.waiting, kind) + ringing
-        chosen = existing if everything else fit(existing)
-        if not everything and (loud := [entry for entry in chosen if entry in ringing]):
-            chosen = loud  # "cancel the alarm", while it rings, does not mean tomorrow's too
-        elif not chosen or (not everything and len({title("en", entry) for entry in chosen}) > 1):
-            return unclear(home, kind, chosen, existing)
-        elif not everything and kind == "timer":
-            chosen = chosen[-1:]  # of twins, the one set last
-        schedule.waiting = [entry for entry in schedule.waiting if all(entry is not c for c in chosen)]
-        schedule.ringing = [entry for entry in schedule.ringing if all(entry is not c for c in chosen)]
-    if (number := len(chosen)) > 1:
-        return confirmed(home, f"I cancelled {number} {kind}s", f"已取消{count_zh(number)}个{KINDS_ZH[kind]}")
-    name = title(home.language, chosen[0])
-    return confirmed(home, f"I cancelled the {name}", f"已取消{name}")
+        if unsure and kind == "alarm" and schedule.ringing:  # people call whatever rings an alarm
+            schedule.ringing = []
+            return ""
+        chosen = deepcopy(existing if everything else fit(existing))
+    unsure |= everything and home.door == Door.LLM
+    if (unsure or not everything) and (loud := [entry for entry in chosen if entry in ringing]):
+        return _remove(home, loud)  # "cancel the alarm", while it rings, does not mean tomorrow's too
+    if not chosen or (not everything and len({title("en", entry) for entry in chosen}) > 1):
+        return unclear(home, kind, chosen, existing)
+    if not everything and kind == "timer":
+        chosen = chosen[-1:]  # of twins, the one set last
+    if not everything and home.in_conversation and len({when("en", entry, now) for entry in chosen}) > 1:
+        return _which_of_twins(home, chosen, now)
+    if unsure and (len(chosen) > 1 or not everything):
+        return _ask_first(home, chosen, now)
+    return _remove(home, chosen)

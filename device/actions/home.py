@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from device.actions.base import Door
 from device.actions.context import Context
 from device.actions.help import Help
 from device.actions.hooks import Hooks
@@ -16,7 +15,3 @@ class Home(Context):
     memory: Memory
     help: Help
     hooks: Hooks
-    door: Door = Door.SPEECH  # of the request in hand
-
-    def join(self, *sentences: str) -> str:
-        return self.say(" ", "").join(filter(None, sentences))

@@ -1,7 +1,7 @@
 """What the device knows about its household: a short profile, and facts found by their words."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -98,18 +98,27 @@ class Memory:
 
         return self._database.write(work)
 
-    def forget(self, text: str) -> list[str]:
-        """Returns what fits best. If that is more than MOST_FORGOTTEN, it is too vague and nothing goes."""
+    def knows(self, text: str) -> bool:
+        return bool(self._database.read(lambda db: facts.same_as(db, fingerprint(text))))
+
+    def profile(self) -> dict[str, str]:
+        return self._database.read(facts.profile) or {}
+
+    def fitting(self, text: str) -> list[str]:
+        """What `forget` would return."""
+        return self._database.read(lambda db: _lines(*_fitting(db, text))) or []
+
+    def forget(self, text: str, only: Collection[str] | None = None) -> list[str]:
+        """Returns what fits best. If that is more than MOST_FORGOTTEN, it is too vague and nothing goes.
+
+        With `only`, whatever is not among those lines is left alone.
+        """
 
         def work(db: Connection) -> list[str]:
-            same = facts.same_as(db, fingerprint(text))
-            found = [same] if same else _closest(_whole_matches(db, text), text)
-            asked = set(terms(text)[0])
-            keys = {
-                key: f"{key}: {value}"
-                for key, value in facts.profile(db).items()
-                if _names(key, value, asked, text)
-            }
+            keys, found = _fitting(db, text)
+            if only is not None:
+                keys = {key: line for key, line in keys.items() if line in only}
+                found = [fact for fact in found if fact.text in only]
             if len(found) + len(keys) <= MOST_FORGOTTEN:
                 for key in keys:
                     facts.set_profile(db, key, "")
@@ -117,12 +126,24 @@ class Memory:
                     facts.remove(db, fact)
                 if found:
                     facts.purge_index(db)
-            return [*keys.values(), *(fact.text for fact in found)]
+            return _lines(keys, found)
 
         return self._database.write(work)
 
     def erase(self) -> None:
         self._database.erase()
+
+
+def _fitting(db: Connection, text: str) -> tuple[dict[str, str], list[Fact]]:
+    """The profile's lines by key, and the facts, that the text names."""
+    same, asked = facts.same_as(db, fingerprint(text)), set(terms(text)[0])
+    profile = facts.profile(db).items()
+    keys = {key: f"{key}: {value}" for key, value in profile if _names(key, value, asked, text)}
+    return keys, [same] if same else _closest(_whole_matches(db, text), text)
+
+
+def _lines(keys: dict[str, str], found: list[Fact]) -> list[str]:
+    return [*keys.values(), *(fact.text for fact in found)]
 
 
 def _names(key: str, value: str, asked: set[str], text: str) -> bool:

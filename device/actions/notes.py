@@ -2,11 +2,14 @@
 
 import json
 from bisect import bisect
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 
 from device.actions.base import Arguments, Door
 from device.actions.home import Home
 from device.actions.memory import MOST_FORGOTTEN
+from device.actions.question import Confirmation
 from device.actions.terms import fingerprint
 from device.actions.wording import count_zh, tidy
 from device.messages.errors import EarshotError
@@ -52,10 +55,14 @@ def remember(home: Home, args: Text) -> str:
         return _too_long(home)
     if not fingerprint(text):
         return _not_caught(home)
+    is_new = not home.memory.knows(text)
     try:
-        return _kept(home, home.memory.remember(text, told=home.door != Door.LLM))
+        kept = home.memory.remember(text, told=home.door != Door.LLM)
     except Unavailable:
         return _unsaved(home)
+    if kept and is_new:
+        home.undoable(partial(_forget, home, text, [text]))
+    return _kept(home, kept)
 
 
 def set_profile(home: Home, args: Trait) -> str:
@@ -64,6 +71,15 @@ def set_profile(home: Home, args: Trait) -> str:
         return _too_long(home)
     if not key:
         return _not_caught(home)
+    before = home.memory.profile().get(key, "")
+    if before and not value:
+        return _ask_to_forget(home, [f"{key}: {before}"], partial(_set_profile, home, key, ""))
+    if before != value:
+        home.undoable(partial(_set_profile, home, key, before))
+    return _set_profile(home, key, value)
+
+
+def _set_profile(home: Home, key: str, value: str) -> str:
     try:
         kept = home.memory.set_profile(key, value)
     except Unavailable:
@@ -71,9 +87,25 @@ def set_profile(home: Home, args: Trait) -> str:
     return _kept(home, kept) if value else home.say("Okay, I've forgotten that.", "好的，已经忘掉了。")
 
 
+def _ask_to_forget(home: Home, found: list[str], proceed: Callable[[], str]) -> Confirmation:
+    told = "; ".join(found)
+    return Confirmation.before(
+        proceed, home.say(f"I have this: {told}. Shall I forget it?", f"我记着：{told}。要忘掉吗？")
+    )
+
+
 def forget(home: Home, args: Text) -> str:
+    text = tidy(args.text)[:LONGEST_FACT]
+    if not home.in_conversation:
+        return _forget(home, text, None)
+    found = home.memory.fitting(text)
+    proceed = partial(_forget, home, text, found)
+    return _ask_to_forget(home, found, proceed) if 0 < len(found) <= MOST_FORGOTTEN else proceed()
+
+
+def _forget(home: Home, text: str, only: list[str] | None) -> str:
     try:
-        found = home.memory.forget(tidy(args.text)[:LONGEST_FACT])
+        found = home.memory.forget(text, only)
     except Unavailable:
         return _unsaved(home)
     if not found:
@@ -101,8 +133,18 @@ def list_memories(home: Home, _: Arguments) -> str:
 
 
 def forget_everything(home: Home, _: Arguments) -> str:
+    if not home.in_conversation:
+        return _erase(home)
+    question = home.say(
+        "That erases all notes, timers, alarms and reminders for good. Shall I go ahead?",
+        "这会永久清除所有记忆、计时器、闹钟和提醒。要继续吗？",
+    )
+    return Confirmation.before(partial(_erase, home), question)
+
+
+def _erase(home: Home) -> str:
     failure = None
-    for erase in (home.memory.erase, home.timers.erase, home.hooks.erased):
+    for erase in (home.undo.clear, home.memory.erase, home.timers.erase, home.hooks.erased):
         try:
             erase()
         except OSError as error:

@@ -1,12 +1,13 @@
-"""An action's "Which one?", and what a bare answer to it means."""
+"""What an action may ask back: which one, whether to go ahead, or a missing detail."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
 
 from device.actions.names import NEAR_ENOUGH, likeness
 
 Args = dict[str, Any]
+Option = Args | Callable[[], str]  # more arguments for the same action, or the rest of its work
 
 _AROUND = re.compile(
     r"^(?:(?:u[mh]|oh|just|please|i mean|the|my)\b[\s,]*)+|(?:[\s,]+(?:o'?clock|one|won|reminder|please))+$"
@@ -18,17 +19,17 @@ _PLACES |= {"第一个": 0, "第二个": 1, "第三个": 2, "最后一个": -1}
 
 
 class Question(str):
-    """A sentence like any other, which also knows the arguments that would settle it."""
+    """A sentence like any other, which also knows what each answer to it would do."""
 
-    options: Mapping[str, Args]  # by name, in the order spoken
+    options: Mapping[str, Option]  # by name, in the order spoken
 
     @classmethod
-    def of(cls, sentence: str, options: Mapping[str, Args]) -> Self:
+    def of(cls, sentence: str, options: Mapping[str, Option]) -> Self:
         question = cls(sentence)
         question.options = options
         return question
 
-    def meant(self, answer: str) -> list[Args]:
+    def meant(self, answer: str) -> list[Option]:
         """Empty unless the whole answer picks from the options."""
         said, options = _AROUND.sub("", answer.lower().strip(" .,!?。，！？")), [*self.options.values()]
         if _ALL.fullmatch(said):
@@ -36,8 +37,32 @@ class Question(str):
         if said in _PLACES:
             return options[_PLACES[said] :][:1]
         scores = [likeness(_spaced(said), _spaced(name), alone=True) for name in self.options]
-        best = max(scores)
+        best = max(scores, default=0)
         return [options[scores.index(best)]] if best >= NEAR_ENOUGH and scores.count(best) == 1 else []
+
+
+class Confirmation(Question):
+    """Asks before something that cannot be undone. Nothing has happened until `proceed` is called."""
+
+    proceed: Callable[[], str]
+
+    @classmethod
+    def before(cls, proceed: Callable[[], str], sentence: str) -> Self:
+        question = cls.of(sentence, {})
+        question.proceed = proceed
+        return question
+
+
+class MissingDetail(Question):
+    """Asks for a reminder's text or its time."""
+
+    wanted: Literal["text", "time"]
+
+    @classmethod
+    def asking(cls, wanted: Literal["text", "time"], sentence: str) -> Self:
+        question = cls.of(sentence, {})
+        question.wanted = wanted
+        return question
 
 
 def _spaced(name: str) -> str:

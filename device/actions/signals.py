@@ -1,7 +1,8 @@
 """The actions that reach beyond the conversation: help, mute, and the owner's own messages."""
 
-from device.actions.base import Arguments
+from device.actions.base import Arguments, Door, Unsure
 from device.actions.home import Home
+from device.actions.question import Confirmation
 
 
 class Custom(Arguments, frozen=True):
@@ -11,7 +12,12 @@ class Custom(Arguments, frozen=True):
     retain: bool = False
 
 
+class Mute(Arguments, frozen=True):
+    unsure: Unsure = False
+
+
 def call_for_help(home: Home, _: Arguments) -> str:
+    home.undoable(lambda: cancel_help(home, _))
     if home.help.call():
         return home.say(
             "I'm calling for help. I'll tell you when someone answers.",
@@ -29,9 +35,18 @@ def cancel_help(home: Home, _: Arguments) -> str:
     return home.say("I'm not calling for help.", "现在没有在呼叫帮助。")
 
 
-def mute(home: Home, _: Arguments) -> str:
-    home.hooks.mute()
-    return home.say("Okay, the microphone is off.", "好的，麦克风已关闭。")
+def mute(home: Home, args: Mute) -> str:
+    def proceed() -> str:
+        home.hooks.mute()
+        return home.say("Okay, the microphone is off.", "好的，麦克风已关闭。")
+
+    if not args.unsure and home.door != Door.LLM:  # a model may take "mute" or "be quiet" for this
+        return proceed()
+    question = home.say(
+        "You can't turn my microphone back on by voice. Shall I turn it off?",
+        "麦克风关闭后不能用语音打开。要关闭吗？",
+    )
+    return Confirmation.before(proceed, question)
 
 
 def custom(home: Home, args: Custom) -> str:

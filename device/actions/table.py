@@ -11,11 +11,19 @@ from device.actions.base import Action, Arguments, Door
 from device.actions.context import Context
 from device.actions.home import Home
 from device.actions.tools import as_tool
+from device.actions.undo import UndoLog
 from device.messages.errors import UsageError
 
 _ANY = frozenset(Door)
 _USUAL = _ANY - {Door.BUTTON}
 _NO_LLM = _USUAL - {Door.LLM}
+
+
+def _undo(context: Context, _: Arguments) -> str:
+    return context.join(*context.undo.revert()) or context.say(
+        "There's nothing to undo.", "没有可以撤销的操作。"
+    )
+
 
 # Descriptions are terse, since each is sent with every request.
 _BASIC: tuple[Action[Context, Any], ...] = (
@@ -23,9 +31,9 @@ _BASIC: tuple[Action[Context, Any], ...] = (
     Action("get_date", "Get today's date.", Arguments, clock.get_date, _USUAL, has_effect=False),
     Action("get_volume", "Get your volume.", Arguments, volume.get_volume, _USUAL, has_effect=False),
     Action("set_volume", "Set your volume.", volume.Level, volume.set_volume, _USUAL),
-    Action(
-        "change_volume", "Turn your volume up or down by one step.", volume.Change, volume.change_volume, _ANY
-    ),
+    Action("mute_sound", "Turn your sound off, or back on.", volume.Mute, volume.mute_sound, _USUAL),
+    Action("change_volume", "Turn your volume up or down.", volume.Change, volume.change_volume, _ANY),
+    Action("undo", "Take back the last change.", Arguments, _undo, frozenset({Door.SPEECH})),
 )
 _HOUSEHOLD: tuple[Action[Home, Any], ...] = (
     Action("set_timer", "Start a timer.", timing.NewTimer, timing.set_timer, _USUAL),
@@ -39,7 +47,13 @@ _HOUSEHOLD: tuple[Action[Home, Any], ...] = (
     ),
     Action("get_alarms", "List alarms.", Arguments, alarms.get_alarms, _USUAL, has_effect=False),
     Action("cancel_alarm", "Cancel an alarm.", alarms.WhichAlarm, alarms.cancel_alarm, _USUAL),
-    Action("set_reminder", "Remind in seconds, or at hour.", alarms.NewReminder, alarms.set_reminder, _USUAL),
+    Action(
+        "set_reminder",
+        "Remind in seconds, or at hour today or tomorrow; no other day.",
+        alarms.NewReminder,
+        alarms.set_reminder,
+        _USUAL,
+    ),
     Action("get_reminders", "List reminders.", Arguments, alarms.get_reminders, _USUAL, has_effect=False),
     Action("cancel_reminder", "Cancel a reminder.", alarms.WhichReminder, alarms.cancel_reminder, _USUAL),
     Action("snooze", "Snooze what rings.", timing.Snooze, timing.snooze, _ANY),
@@ -57,7 +71,7 @@ _HOUSEHOLD: tuple[Action[Home, Any], ...] = (
     ),
     Action("call_for_help", "Call a person in an emergency.", Arguments, signals.call_for_help, _ANY),
     Action("cancel_help", "Cancel that call.", Arguments, signals.cancel_help, _USUAL),
-    Action("mute", "Turn your microphone off.", Arguments, signals.mute, _ANY),
+    Action("mute", "Turn your microphone off.", signals.Mute, signals.mute, _ANY),
     Action("custom", "An owner's sentence.", signals.Custom, signals.custom, frozenset({Door.SPEECH})),
 )
 _MAX_QUOTED = 120  # characters of a caller's text that an error repeats
@@ -76,8 +90,9 @@ def _printable(text: str) -> str:
 class Actions:
     def __init__(self, context: Context, without: frozenset[str] = frozenset()) -> None:
         self._context, self._without = context, without
+        self.undo: UndoLog = context.undo
         table: tuple[Action[Any, Any], ...] = (*_BASIC, *_HOUSEHOLD) if isinstance(context, Home) else _BASIC
-        self._by_name = {action.name: action for action in table if action.name not in without}
+        self._by_name: dict[str, Action[Any, Any]] = {a.name: a for a in table if a.name not in without}
 
     def tools(self) -> list[dict[str, Any]]:
         """The actions that the LLM may call, in OpenAI's form."""
@@ -105,5 +120,4 @@ class Actions:
             raise UsageError(
                 f"Wrong arguments for {name}: {_printable(str(error))}.", f"It takes {fields}."
             ) from None
-        context = replace(self._context, door=door) if isinstance(self._context, Home) else self._context
-        return action.perform(context, arguments)
+        return action.perform(replace(self._context, door=door), arguments)

@@ -3,7 +3,7 @@
 from math import ceil
 
 from device.actions import choosing, entries
-from device.actions.base import Arguments
+from device.actions.base import Arguments, Unsure
 from device.actions.choosing import confirmed, named, of_kind, unclear
 from device.actions.entries import Entry, title
 from device.actions.home import Home
@@ -23,6 +23,7 @@ class Named(Arguments, frozen=True):
 
 class WhichTimer(Named, frozen=True):
     all: bool = False
+    unsure: Unsure = False
 
 
 class MoreTime(Arguments, frozen=True):
@@ -36,7 +37,7 @@ class Snooze(Arguments, frozen=True):
 
 def set_timer(home: Home, args: NewTimer) -> str:
     name = bare(args.name)
-    with home.timers.editing() as (schedule, now):
+    with choosing.changing(home) as (schedule, now):
         if refusal := choosing.wrong_length(home, args.seconds) or choosing.no_room(home, schedule, "timer"):
             return refusal
         schedule.waiting.append(Entry("timer", name, args.seconds, countdown=Countdown.of(args.seconds, now)))
@@ -63,7 +64,7 @@ def get_timers(home: Home, args: Named) -> str:
 
 
 def _switch(home: Home, name: str, pause: bool) -> str:
-    with home.timers.editing() as (schedule, now):
+    with choosing.changing(home) as (schedule, now):
         timers = of_kind(schedule.waiting, "timer")
         fitting = named(home, timers, name)
         able = [timer for timer in fitting if bool(timer.paused) != pause]
@@ -89,7 +90,7 @@ def resume_timer(home: Home, args: Named) -> str:
 
 
 def extend_timer(home: Home, args: MoreTime) -> str:
-    with home.timers.editing() as (schedule, now):
+    with choosing.changing(home) as (schedule, now):
         done = of_kind(schedule.ringing, "timer")
         timers = of_kind(schedule.waiting, "timer") + done
         fitting = named(home, done, args.name) or named(home, timers, args.name)
@@ -108,14 +109,16 @@ def extend_timer(home: Home, args: MoreTime) -> str:
 
 
 def cancel_timer(home: Home, args: WhichTimer) -> str:
-    return choosing.cancel(home, "timer", args.all, lambda timers: named(home, timers, args.name))
+    return choosing.cancel(
+        home, "timer", args.all, args.unsure, lambda timers: named(home, timers, args.name)
+    )
 
 
 def snooze(home: Home, args: Snooze) -> str:
     seconds = args.seconds or home.timers.settings.snooze_s
     if refusal := choosing.wrong_length(home, seconds):
         return refusal
-    with home.timers.editing() as (schedule, now):
+    with choosing.changing(home) as (schedule, now):
         if not schedule.ringing:
             return home.say("Nothing is ringing.", "现在没有在响的闹钟。")
         for entry in schedule.ringing:

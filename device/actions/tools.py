@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from device.actions.base import Action
+from device.actions.base import NO_TOOL_FIELD, Action
 
 
 def _property(field: dict[str, Any]) -> dict[str, Any]:
@@ -17,7 +17,9 @@ def _property(field: dict[str, Any]) -> dict[str, Any]:
 def _parameters(action: Action[Any, Any]) -> dict[str, Any]:
     _, components = msgspec.json.schema_components([action.arguments])
     schema = components[action.arguments.__name__]
-    properties = {name: _property(field) for name, field in schema["properties"].items()}
+    properties = {
+        name: _property(field) for name, field in schema["properties"].items() if NO_TOOL_FIELD not in field
+    }
     required = {"required": schema["required"]} if schema.get("required") else {}
     return {"type": "object", "properties": properties, **required}
 

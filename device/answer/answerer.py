@@ -6,11 +6,12 @@ from dataclasses import replace
 from math import inf
 
 from device.actions.base import Door
-from device.actions.question import Question
+from device.actions.question import Confirmation, MissingDetail, Option, Question
 from device.actions.table import Actions
 from device.answer.clauses import split
 from device.answer.dialogue import MUTE
 from device.answer.failover import Responders
+from device.answer.follow_up import is_no, is_yes, with_text, with_time
 from device.answer.grammar import NEVER_MIND, REPEAT, STOP, Grammar, Match
 from device.answer.history import Exchange
 from device.answer.performer import Performer
@@ -18,12 +19,14 @@ from device.answer.phrases import Line, hint, line
 from device.answer.prompt import Prompt
 from device.answer.responder import Progress
 from device.answer.shape import shape_of
+from device.answer.text import normalise
 from device.answer.transcripts import spoken_part
 from device.messages.words import Shape
 from device.settings.schema import Settings
 
 HINT_EVERY_S = 120.0
 SET_TIMER, STOP_RINGING, CALL_FOR_HELP = "set_timer", "stop_ringing", "call_for_help"
+UNDO = "undo"
 _CLOSING = (STOP, NEVER_MIND, MUTE)
 _ALWAYS_OURS = (*_CLOSING, CALL_FOR_HELP)  # even while Home Assistant waits for a reply
 
@@ -56,14 +59,17 @@ class Answerer:
         return self._history.begin(reply, spoken_part(question), joins)
 
     def remember(self, exchange: Exchange, said: str) -> None:
-        exchange.said = said
+        exchange.said, repeated = said, self._history.last_reply
         self._history.add(exchange)
+        self._actions.undo.end_turn(spoke=bool(said) and tuple(exchange.clauses) != repeated)
         if exchange.kind == "hint" and said:
             self._hinted_at = time.monotonic()
 
     def forget(self) -> None:
         """Drop the conversation, with any exchange under way. Any thread may call it."""
         self._history.forget()
+        self._actions.undo.clear()
+        self._performer.asked = None
         if self.responders:
             self.responders.forget()
 
@@ -72,6 +78,7 @@ class Answerer:
         for clause in self._clauses(exchange, progress):
             progress.on_token()
             exchange.clauses.append(clause)
+            self._note_tool_question(exchange)
             asks = clause.rstrip("\"'”’」) ").endswith(("?", "？"))
             exchange.expects_reply = bool(asks or exchange.home_asks or exchange.asks) and not exchange.closes
             yield clause
@@ -84,19 +91,58 @@ class Answerer:
         home = self.responders and self.responders.home
         if home and exchange.answers_home and not (match and match.action in _ALWAYS_OURS):
             return home.answer(exchange, progress)
-        # Here "the five minute timer" names one, and asks for no new one.
-        if exchange.answers and (not match or match.action == SET_TIMER):
-            command, question = exchange.answers
-            if meant := question.meant(exchange.question):
-                commands = (replace(command, args=command.args | args) for args in meant)
-                return [clause for one in commands for clause in self._obey(one, exchange, progress)]
+        if (
+            exchange.answers
+            and (reply := self._settle(*exchange.answers, match, exchange, progress)) is not None
+        ):
+            return reply
         if match:
             return self._obey(match, exchange, progress)
         if self.responders:
             return self.responders.answer(exchange, progress)
         return split(self._alone(exchange))
 
-    def _obey(self, match: Match, exchange: Exchange, progress: Progress) -> Iterable[str]:
+    def _note_tool_question(self, exchange: Exchange) -> None:
+        """A yes counts only for the question that the reply ends with."""
+        if exchange.kind == "tool" and (asked := self._performer.asked):
+            is_last = normalise("".join(exchange.clauses)).endswith(normalise(" ".join(split(asked[1]))))
+            exchange.asks = (Match(asked[0], {}), asked[1]) if is_last else None
+            exchange.closes &= not is_last
+
+    def _settle(
+        self, command: Match, question: Question, match: Match | None, exchange: Exchange, progress: Progress
+    ) -> Iterable[str] | None:
+        """The reply, if what was said answers the question that the command asked."""
+        answer = exchange.question
+        if is_no(answer):
+            exchange.kind = "command"
+            return split(line(Line.DECLINED, self._language))
+        meant: list[Option] = []
+        if isinstance(question, Confirmation):
+            meant = [question.proceed] if is_yes(answer) else []
+        elif isinstance(question, MissingDetail):
+            if question.wanted == "time":
+                whole = with_time(command, answer)
+            else:
+                whole = None if match else with_text(command, answer, self._grammar)
+            meant = [whole.args] if whole else []
+        elif (
+            not match or match.action == SET_TIMER
+        ):  # "the five minute timer" names one, and asks for no new one
+            meant = question.meant(answer)
+        if not meant:
+            return None
+        return [clause for option in meant for clause in self._obey(command, exchange, progress, option)]
+
+    def _obey(
+        self, match: Match, exchange: Exchange, progress: Progress, option: Option | None = None
+    ) -> Iterable[str]:
+        if isinstance(option, dict):
+            match = replace(match, args=match.args | option)
+        # After a question, "cancel that" withdraws the request that was asked about.
+        takes_back = match.action == NEVER_MIND and match.args and match.score == 1 and not exchange.answers
+        if takes_back and self._actions.undo.is_just_done():
+            match = Match(UNDO, {})
         exchange.kind, exchange.closes = "command", match.action in _CLOSING
         if match.action == REPEAT:
             exchange.asks = exchange.answers
@@ -106,13 +152,16 @@ class Answerer:
             return ()
         if effect := self._actions.has_effect(action):
             progress.may_act(False)
-        outcome = self._performer.run(action, match.args, Door.SPEECH)
+        if callable(option):
+            outcome = self._performer.perform(action, option, Door.SPEECH)
+        else:
+            outcome = self._performer.run(action, match.args, Door.SPEECH)
         if not effect and outcome.error:
             progress.may_act(False)  # for the time that it gives the voice
         if effect:
             progress.acted()
         if isinstance(outcome.sentence, Question):
-            exchange.asks = match, outcome.sentence
+            exchange.asks, exchange.closes = (match, outcome.sentence), False
         return split(outcome.sentence)
 
     def _alone(self, exchange: Exchange) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from device.answer.numbers import read_number
+from device.answer.numbers import joined, read_number
 
 Args = dict[str, Any]
 
@@ -18,7 +18,12 @@ _QUALIFIERS: list[tuple[re.Pattern[str], Args]] = [
             {"repeat": "weekdays"},
         ),
         ("(?:on |every |at )?(?:the )?weekends?", "每?个?周末", {"repeat": "weekends"}),
-        ("every ?day|each day|daily|every(?= morning| evening| night)", "每天|每(?=晚)", {"repeat": "daily"}),
+        ("nightly", "夜夜", {"repeat": "daily", "half": "night"}),
+        (
+            "every ?day|each day|daily|(?:every|each)(?= morning| afternoon| evening| night)",
+            "每[天日]|天天|每(?=晚)",
+            {"repeat": "daily"},
+        ),
         ("tomorrow", "明天|明(?=[早晚])", {"day": "tomorrow"}),
         ("today|this(?= morning| afternoon| evening)", "今天|今(?=[早晚])", {"day": "today"}),
         ("tonight", "今夜", {"day": "today", "half": "night"}),
@@ -29,6 +34,10 @@ _QUALIFIERS: list[tuple[re.Pattern[str], Args]] = [
     )
 ]
 _DIGITS = re.compile(r"(\d\d?)[:.]?(\d\d)")
+_CHINESE_END = re.compile(
+    r"(?:[点钟整分半刻\d零一二三四五六七八九十])的?$"
+)  # the 晚 of 七点晚饭 is no part of it
+_EVERY_SUCH_TIME = r"(?!.*(?:week|friday)).*(?:morning|afternoon|evening)s.*"  # "at 7 in the mornings"
 _RELATIVE = re.compile(r"(?:a )?(.+?)(?: minutes?)? (past|after|to|before) (.+)")
 _CHINESE = re.compile("(?:差(.+?)分?)??([^差分刻]+)点(?:[钟整]|(差)?(.+?)分?)?")
 _MINUTES = {"half": 30, "quarter": 15, "半": 30, "一刻": 15, "三刻": 45}
@@ -49,6 +58,8 @@ def _face(text: str) -> tuple[int | None, int | None]:
     if found := _DIGITS.fullmatch(text):
         return int(found[1]), _minutes(found[2])
     if found := _CHINESE.fullmatch(text):
+        if found[4] and not found[3] and len(found[4]) == 1 and text[-1] not in "分十半":
+            return None, None  # 三点一起走 is not 3:01
         minutes = _minutes(found[1] or found[4] or "0")
         return _number(found[2]), -minutes if minutes and (found[1] or found[3]) else minutes
     if found := _RELATIVE.fullmatch(text):
@@ -65,10 +76,12 @@ def _face(text: str) -> tuple[int | None, int | None]:
 
 def read_clock(words: Sequence[str]) -> Args | None:
     """`hour`, `minute` and `either_half`, with `day` or `repeat` if one was said."""
-    text = " ".join(words)
-    if not text.isascii():
-        text = "".join(words)
-    said: Args = {}
+    text = whole = joined(words)
+    if not text.isascii() and not (_CHINESE_END.search(text) and re.search("[点:]", text)):
+        return None
+    if re.search("(?<![今明每])[早晚]一点的?$", text):  # "a little later"
+        return None
+    said: Args = {"repeat": "daily"} if re.fullmatch(_EVERY_SUCH_TIME, text) else {}
     for pattern, meaning in _QUALIFIERS:
         text, found = pattern.subn("", text)
         if found:
@@ -88,6 +101,10 @@ def read_clock(words: Sequence[str]) -> Args | None:
     is_plain = 1 <= hour <= 12 and text[0] != "0" and not any(name in text for name in _NAMED)
     if half == "am" and hour > 12:
         return None
+    if hour == 12 and "上午" in whole:
+        half = "noon"
+    elif hour == 12 and "evening" in whole:
+        half = "night"
     if is_plain and half:
         small_hours = hour % 12 < 5
         is_late = {"am": False, "pm": True, "night": not small_hours, "noon": small_hours}[half]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from device.answer.numbers import read_number
+from device.answer.numbers import joined, read_number
 
 _UNITS = {
     **dict.fromkeys(("hour", "hours", "hr", "hrs", "小时", "钟头"), 3600),
@@ -14,7 +14,8 @@ _UNITS = {
 _ENGLISH = re.compile(rf"(?:and )?(.+?) ({'|'.join(filter(str.isascii, _UNITS))})( and a half)?(?: |$)")
 _CHINESE = re.compile("[零又]?(.+?)个?(小时|钟头|刻钟|分钟?|秒钟?)(半)?")
 _SHARE = re.compile(r"(?:(.+) )?(half|quarters?)(?: of)?(?: an?)?")
-_DECIMAL = re.compile(r"\d{1,3}\.\d{1,2}")
+_DECIMAL = re.compile(r"\d{0,3}\.\d{1,2}")
+_FRACTION = re.compile(r"(?:(\d+) (?:and )?)?(1/[24]|3/4)(?: of)?(?: an?)?")
 
 
 def _amount(text: str) -> float | None:
@@ -24,6 +25,8 @@ def _amount(text: str) -> float | None:
         return 0.5
     if _DECIMAL.fullmatch(text):
         return float(text)
+    if fraction := _FRACTION.fullmatch(text):
+        return int(fraction[1] or 0) + int(fraction[2][0]) / int(fraction[2][2])
     if half := re.fullmatch("(.+?)(?: and a half| point five|个半)", text):
         whole = _whole(half[1])
         return None if whole is None else whole + 0.5
@@ -41,9 +44,10 @@ def _whole(text: str) -> int | None:
 
 def read_duration(words: Sequence[str]) -> int | None:
     """Seconds, from "an hour and a half", "3 hours and 10 minutes" or "一个半小时"."""
-    text, pattern = " ".join(words), _ENGLISH
-    if not text.isascii():
-        text, pattern = "".join(words), _CHINESE
+    text = joined([word.replace("⁄", "/") for word in words])
+    if text == "a second":  # "a second timer" is another timer
+        return None
+    pattern = _ENGLISH if text.isascii() else _CHINESE
     at, total, last_unit = 0, 0.0, None
     while at < len(text):
         found = pattern.match(text, at)

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from device.answer.accounting import accounts_for
+from device.answer.free_text import names_a_time
 from device.answer.graph import Graph
 from device.answer.lexicon import Lexicon, load
 from device.answer.matcher import Layout, Matcher
+from device.answer.numbers import is_number, with_homophones_read
 from device.answer.owners import CUSTOM, read_commands
 from device.answer.text import HAN, located_words
 from device.answer.transcripts import spoken_part
@@ -21,7 +24,10 @@ REPEAT = "repeat"
 
 MAX_CHARACTERS = 300
 MAX_TRIMS = 4  # ways to take politeness off each end
+TOO_CLOSE = 0.01  # in score; two commands that fit so alike cannot be told apart
 
+# What a recogniser makes of a noise or a false start, and sets apart with a mark: "You. Set a timer."
+_STRAY = re.compile(r"^(?:\W*(?:(?:you|the|it|bye|[a-z])[.,!?…]+|[a-z]{1,3}(?:-+|—))\s+(?=\w\w))+", re.I)
 _AFTER_TEXT = re.compile(
     r"(?:[\s,]+please|[,，]\s*(?:thanks|thank you|谢谢你?|好吗)|吧)?[\s.,;:!?…。，；：！？]*$", re.I
 )
@@ -62,7 +68,7 @@ class Grammar:
     def match(self, text: str) -> Match | None:
         if len(text) > MAX_CHARACTERS:
             return None
-        text = unicodedata.normalize("NFC", spoken_part(text))
+        text = _STRAY.sub("", unicodedata.normalize("NFC", spoken_part(text)))
         for language in self._languages:
             is_written_in = HAN.search(text) if language == "zh" else not HAN.match(text.lstrip())
             if is_written_in and (match := self._best(text, language)):
@@ -72,21 +78,31 @@ class Grammar:
 
     def _best(self, text: str, language: Language) -> Match | None:
         known = load(language)
-        located = [found for found in located_words(text) if found[0] not in known.hesitations]
-        words = _once([word for word, _ in located])
-        cores = list(_cores(words, known))
-        for exact in (True, False):
+        located = [found for found in located_words(text) if not known.hesitation.fullmatch(found[0])]
+        heard = _once([word for word, _ in located])
+        respelled = with_homophones_read(heard)
+        for words, exact in ((heard, True), *[(respelled, True)] * (respelled != heard), (heard, False)):
             found = [
                 (layout, start, end)
-                for start, end in cores
+                for start, end in _cores(words, known)
                 for matcher in self._matchers_for(language)
                 for layout in matcher.layouts(words[start:end], exact)
                 if _may_trim(layout, words, start, end, known)
+                and accounts_for(layout, words, start, end, text)
             ]
             if found:
                 layout, start, end = max(found, key=lambda each: _rank(*each))
+                if not exact and any(_rivals(layout, other) for other, _, _ in found):
+                    return None
                 return _filled_in(layout, text, located[start:], end - start)
         return None
+
+
+def _rivals(best: Layout, other: Layout) -> bool:
+    """Whether a misheard sentence could as well be another command, where a wrong guess would matter."""
+    actions = {best.command.action, other.command.action}
+    is_close = len(actions) == 2 and best.score - other.score < TOO_CLOSE
+    return is_close and not best.command.only_asks and not actions & {CUSTOM, STOP}
 
 
 def _rank(layout: Layout, start: int, end: int) -> tuple[float, bool, int, int, int]:
@@ -103,7 +119,7 @@ def _once(words: list[str]) -> list[str]:
 def _cores(words: list[str], known: Lexicon) -> Iterator[tuple[int, int]]:
     """Where the command may begin and end, with more or less politeness around it."""
     starts, ends = [0], [len(words)]
-    while size := next((len(p) for p in known.openings if words[starts[-1] :][: len(p)] == p), 0):
+    while size := _opening(words[starts[-1] :], known):
         starts.append(starts[-1] + size)
     while size := next((len(p) for p in known.closings if words[: ends[-1]][-len(p) :] == p), 0):
         ends.append(ends[-1] - size)
@@ -111,6 +127,12 @@ def _cores(words: list[str], known: Lexicon) -> Iterator[tuple[int, int]]:
         for end in ends[:1] + ends[1:][1 - MAX_TRIMS :]:
             if start < end and not {"了", "吗"} <= set(words[end:]):  # those ask whether it was done
                 yield start, end
+
+
+def _opening(words: list[str], known: Lexicon) -> int:
+    """How many of the first words are politeness, or a word that is then said again."""
+    stammers = len(words) > 2 and words[0] == words[1] and not is_number(words[0])
+    return next((len(p) for p in known.openings if words[: len(p)] == p), int(stammers))
 
 
 def _may_trim(layout: Layout, words: list[str], start: int, end: int, known: Lexicon) -> bool:
@@ -131,4 +153,6 @@ def _filled_in(layout: Layout, text: str, located: list[tuple[str, int]], size: 
             signs = _BEFORE_TEXT.findall(text[:first])[0]
             heard = text[first : located[end][1] if end < len(located) else None]
             args[slot.free] = signs + (_AFTER_TEXT.sub("", heard) or heard)
+            if command.action == "cancel_reminder" and names_a_time([word for word, _ in located[start:end]]):
+                args["unsure"] = True  # reminders are found by their text alone, so the day must be checked
     return Match(command.action, args, layout.score, open_ended)

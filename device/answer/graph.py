@@ -15,8 +15,22 @@ from device.answer.text import words_of
 class Command:
     action: str
     args: dict[str, Any] = field(default_factory=dict)
-    strict: bool = False  # costly if wrong, so no word may be misheard
+    exact: bool = False  # costly if wrong, so no word may be misheard
+    strict: bool = False  # the same, and "can you" may not stand before it
+    verbless: bool = (
+        False  # such as "alarm for seven", which "no" or a question mark turns into something else
+    )
     open_ended: bool = False  # often the start of a longer sentence
+
+    @property
+    def allows_errors(self) -> bool:
+        return not (self.exact or self.strict)
+
+    @property
+    def only_asks(self) -> bool:
+        """Whether it changes nothing. An owner's sentence changes something if it publishes."""
+        is_reply = "reply" in self.args and not self.args["topic"]
+        return is_reply or self.action.startswith(("get_", "list_", "repeat"))
 
 
 @dataclass(eq=False, slots=True)

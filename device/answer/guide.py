@@ -5,9 +5,12 @@ from collections.abc import Iterator
 
 from rapidfuzz import fuzz, process
 
+from device.answer.accounting import QUESTION_WORDS
+from device.answer.free_text import NEGATIONS, names_a_day
 from device.answer.grammar import Grammar
 from device.answer.graph import State
 from device.answer.lexicon import load
+from device.answer.numbers import is_number
 from device.answer.shape import shape_of
 from device.answer.slots import Slot
 from device.answer.sounds import distance, sound_of
@@ -25,7 +28,9 @@ RARE_MARGIN = 5.0  # more for a word that is common here but rare in what recogn
 
 _RARE = vocabulary("timer timers")
 _PAST = vocabulary("was were")
-_DECISIVE = vocabulary("on off up down not dont") | _PAST
+_DECISIVE = vocabulary("on off up down") | _PAST | NEGATIONS
+# Optional words that would multiply the frames, and crowd out the usual wordings.
+_SELDOM_SAID = vocabulary("existing active scheduled step steps notch notches levels")
 _VALUE = "_"
 _SMALL_TALK = ("repeat",)  # recognisers favour "what did you say" already, and would find it in a sneeze
 
@@ -46,6 +51,8 @@ class Guide:
             return {}
         if self._grammar.match(heard) or shape_of(heard, False) in (Shape.DANGLING, Shape.FILLER):
             return {}
+        if self._begins_a_sentence(words):
+            return {}
         likeness = {text: _likeness(text.split(), words) for text in self._nearest(words)}
         if any(text.split()[: len(words)] == words for text in likeness):
             return {}
@@ -55,6 +62,12 @@ class Guide:
             for text in likeness
             if likeness[text] >= least and _is_mishearing(text.split(), words)
         }
+
+    def _begins_a_sentence(self, words: list[str]) -> bool:
+        states = [graph.start for graph in self._grammar.graphs("en")]
+        for word in words:
+            states = [state.words[word] for state in states if word in state.words]
+        return bool(states)
 
     def _nearest(self, words: list[str]) -> Iterator[str]:
         opening = next((phrase for phrase in self._known.openings if words[: len(phrase)] == phrase), [])
@@ -77,10 +90,10 @@ def _frames(
 ) -> Iterator[tuple[Slot | None, str]]:
     """Sentences with at most one value and no free words. A lone word or a strict command is no guess."""
     command = state.command
-    if command and not command.strict and command.action not in _SMALL_TALK and len(words) > 1:
+    if command and command.allows_errors and command.action not in _SMALL_TALK and len(words) > 1:
         yield slot, " ".join(words)
     for word, after in state.words.items() if left else ():
-        if word.isascii():
+        if word.isascii() and word not in _SELDOM_SAID:
             yield from _frames(after, (*words, word), slot, left - 1)
     for kind, after in () if slot else state.slots.items():
         if not kind.free:
@@ -101,6 +114,11 @@ def _is_mishearing(words: list[str], heard: list[str]) -> bool:
     if words[:shorter] == heard[:shorter] or words[-shorter:] == heard[-shorter:]:
         return False  # words would be made up or left out
     changed = set(heard) ^ set(words)
+    if any(names_a_day([word]) for word in changed if word in heard):
+        return False
+    stops_asking = heard[0] in QUESTION_WORDS and words[0] not in QUESTION_WORDS
+    if stops_asking and set(heard[1:]) <= set(words) and any(map(is_number, heard)):
+        return False  # "is alarm for seven" is no order to set one
     lost = _DECISIVE & changed & set(heard) - _PAST.intersection(heard[:1])  # a first "was" may be "what's"
     if lost and set(heard) & set(words):  # if no word at all was heard right, neither was that one
         return False

@@ -21,7 +21,7 @@ class Lexicon:
     openings: list[list[str]]
     closings: list[list[str]]
     plain: frozenset[str]
-    hesitations: frozenset[str]
+    hesitation: re.Pattern[str]
     light: frozenset[str]
     distinct: frozenset[str]
     syllables: dict[str, str]  # by Chinese character
@@ -32,19 +32,23 @@ def _longest_first(templates: list[str]) -> list[list[str]]:
     return sorted(phrases, key=len, reverse=True)
 
 
+def _with_parts(template: str, parts: dict[str, str]) -> str:
+    return re.sub(r"<(\w+)>", lambda name: f"({_with_parts(parts[name[1]], parts)})", template)
+
+
 @cache
 def load(language: str) -> Lexicon:
     data = tomllib.loads((Path(__file__).parent / "sentences" / f"{language}.toml").read_text("utf-8"))
     sentences = []
     for entry in data["command"]:
-        whole = re.sub(r"<(\w+)>", lambda name: f"({data['parts'][name[1]]})", "|".join(entry.pop("say")))
+        whole = _with_parts("|".join(entry.pop("say")), data["parts"])
         sentences.append((parse(whole), Command(**entry)))
     return Lexicon(
         Graph(sentences),
         _longest_first(data["openings"]),
         _longest_first(data["closings"]),
         frozenset(words_of(data["plain"])),
-        frozenset(words_of(data["hesitations"])),
+        re.compile(data["hesitation"]),
         frozenset(words_of(data["light"])),
         frozenset(words_of(data["distinct"])),
         {char: syllable for syllable, chars in data.get("syllables", {}).items() for char in chars},

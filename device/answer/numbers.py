@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 _ONES = "zero one two three four five six seven eight nine"
 _TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
@@ -12,6 +13,13 @@ _HAN_DIGITS = {char: value for value, char in enumerate("零一二三四五六�
 _HAN_TENS = re.compile("([一二三四五六七八九]?)十([一二三四五六七八九]?)")
 _LARGE = frozenset(("hundred", "thousand", "million", "十", "百", "千", "万"))
 NUMBER_WORDS = frozenset((*_SMALL, *_ROUND, "hundred"))
+
+HOMOPHONES = {"to": "two", "too": "two", "for": "four", "fore": "four", "won": "one", "ate": "eight"}
+_BEFORE_A_NUMBER = frozenset(("for", "to", "at", "in", "by", "of", "and", "past", "add", *_ROUND))
+_AFTER_A_NUMBER = re.compile(
+    r"(?:hour|minute|min|second|step)s?|[ap]m?|oclock|percent|oh|fifteen|twenty|thirty|forty|fifty|15|[2-5]\d"
+)
+VOLUME_STEPS = 10  # people count a speaker's volume from 0 to 10, unless they say "percent"
 
 _NAMED_SHARES = {
     **dict.fromkeys(("max", "maximum", "full", "hundred"), 100),
@@ -30,6 +38,8 @@ def read_number(words: Sequence[str]) -> int | None:
     match words:
         case [word] if word.isdecimal() and len(word) <= 6:
             return int(word)
+        case [word] if re.fullmatch(r"[1-9]\d{0,2},\d{3}", word):
+            return int(word.replace(",", ""))
         case [word] if word != "十":
             return _SMALL.get(word, _ROUND.get(word, _HAN_DIGITS.get(word)))
         case [tens, ones] if tens in _ROUND and 0 < _SMALL.get(ones, 0) < 10:
@@ -49,10 +59,51 @@ def _hundreds(first: str, rest: list[str]) -> int | None:
     return 100 * hundreds + more if hundreds and hundreds < 10 and more is not None and more < 100 else None
 
 
-def read_percent(words: Sequence[str]) -> int | None:
-    """A share from 0 to 100, as in "40", "forty percent", "half" or "百分之四十"."""
+def with_homophones_read(words: Sequence[str]) -> list[str]:
+    """Reads "for to minutes" as "for two minutes", where only a number can stand."""
+    read = list(words)
+    for at, word in enumerate(words):
+        if word not in HOMOPHONES or not at:
+            continue
+        before, after = words[at - 1], words[at + 1] if at + 1 < len(words) else ""
+        is_led, is_followed = before in _BEFORE_A_NUMBER, bool(_AFTER_A_NUMBER.fullmatch(after))
+        if word in ("to", "for"):  # "a timer for minutes" has lost its number, and is no timer for four
+            minutes_to_the_hour = before in _ROUND and is_number(after or word)
+            fits = is_led and is_followed and not minutes_to_the_hour
+        else:
+            fits = is_led or word != "too" or is_followed
+        if fits:
+            read[at] = HOMOPHONES[word]
+    return read
+
+
+def joined(words: Sequence[str]) -> str:
+    """English with spaces and Chinese without. Empty where that would make one number of two."""
+    if (text := " ".join(words)).isascii():
+        return text
+    return "" if any(a[-1].isdigit() and b[0].isdigit() for a, b in pairwise(words)) else "".join(words)
+
+
+def _without_percent(words: Sequence[str]) -> Sequence[str]:
     match words:
         case ["百", "分", "之", *rest] | [*rest, "%" | "percent"] | [*rest, "per", "cent"]:
-            words = rest
-    value = _NAMED_SHARES.get("".join(words), read_number(words))
+            return rest
+    return words
+
+
+def read_volume(words: Sequence[str], lowering: bool = False) -> int | None:
+    """From 0 to 100, as in "40", "four", "forty percent", "half" or "百分之四十"."""
+    number = _without_percent(words)
+    value = _NAMED_SHARES.get("".join(number))
+    if value is None and (value := read_number(number)) is not None and len(number) == len(words):
+        is_step = value < VOLUME_STEPS or (value == VOLUME_STEPS and not lowering)  # nobody lowers it to full
+        value *= 100 // VOLUME_STEPS if is_step else 1
     return value if value is not None and value <= 100 else None
+
+
+def read_volume_change(words: Sequence[str]) -> dict[str, int] | None:
+    """A bare digit counts steps. "Twenty" and "two percent" are in percent."""
+    number = _without_percent(words)
+    if not (value := read_number(number)) or value > 100:
+        return None
+    return {"steps" if value < VOLUME_STEPS and len(number) == len(words) else "percent": value}

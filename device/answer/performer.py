@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
 from device.actions.base import Door
+from device.actions.question import Confirmation
 from device.actions.table import Actions
 from device.answer.phrases import Line, line
 from device.answer.responder import tool_wait
@@ -34,13 +35,21 @@ class Performer:
     def __init__(self, settings: Settings, actions: Actions) -> None:
         self.actions, self._language, self._wait_s = actions, settings.device.language, tool_wait(settings)
         self._slots = threading.Semaphore(MOST_RUNNING)
+        self.asked: tuple[str, Confirmation] | None = None  # the latest tool call that needs the person's yes
 
     def run(self, name: str, args: Mapping[str, Any], door: Door) -> Outcome:
+        outcome = self.perform(name, lambda: self.actions.run(name, args, door), door)
+        if door == Door.LLM and isinstance(outcome.sentence, Confirmation):
+            self.asked = name, outcome.sentence
+            return Outcome(outcome.sentence, final=True)  # only the person may answer it
+        return outcome
+
+    def perform(self, name: str, action: Callable[[], str], door: Door) -> Outcome:
         done: Future[str] = Future()
 
         def work() -> None:
             try:
-                done.set_result(self.actions.run(name, args, door))
+                done.set_result(action())
             except Exception as error:
                 done.set_exception(error)
             finally:

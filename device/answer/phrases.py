@@ -39,6 +39,7 @@ class Line(Enum):
     NOTHING_SAID = auto()
     RECALLED = auto()
     UNKNOWN = auto()
+    DECLINED = auto()
 
 
 _LINES: dict[Language, dict[Line, str]] = {
@@ -51,6 +52,7 @@ _LINES: dict[Language, dict[Line, str]] = {
         Line.NOTHING_SAID: "I haven't said anything lately.",
         Line.RECALLED: "You told me: {}",
         Line.UNKNOWN: "Sorry, I don't know that one.",
+        Line.DECLINED: "Okay, I've changed nothing.",
     },
     "zh": {
         Line.DONE: "好了。",
@@ -61,6 +63,7 @@ _LINES: dict[Language, dict[Line, str]] = {
         Line.NOTHING_SAID: "我刚才没有说话。",
         Line.RECALLED: "你告诉过我：{}",
         Line.UNKNOWN: "抱歉，这个我还不会。",
+        Line.DECLINED: "好的，没有改动。",
     },
 }
 

@@ -44,9 +44,12 @@ def shape_of(text: str, is_command: bool) -> Shape:
         return Shape.FILLER
     if _HESITATION.fullmatch(words[-1]):
         return Shape.DANGLING
-    if is_command and (match := _grammar().match(text)) and match.open_ended:
-        return Shape.EXTENSIBLE
     words = [word for word in words if not _HESITATION.fullmatch(word)]
-    if HAN.search(spoken):
-        return chinese_shape("".join(words), is_command)
-    return english_shape(words, is_command)
+
+    def by_wording(whole: bool) -> Shape:
+        return chinese_shape("".join(words), whole) if HAN.search(spoken) else english_shape(words, whole)
+
+    if is_command and (match := _grammar().match(text)) and match.open_ended:
+        lacks_text = match.action == "set_reminder" and "text" not in match.args
+        return Shape.DANGLING if lacks_text and by_wording(False) == Shape.DANGLING else Shape.EXTENSIBLE
+    return by_wording(is_command)

@@ -1,13 +1,13 @@
 """The places in a sentence that hold a value for the action."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from device.actions.wording import duration
+from device.answer import free_text
 from device.answer.clock_times import Args, read_clock
 from device.answer.durations import read_duration
-from device.answer.numbers import NUMBER_WORDS, is_number, read_percent
+from device.answer.numbers import NUMBER_WORDS, read_number, read_volume, read_volume_change
 from device.answer.text import vocabulary
 
 Words = Sequence[str]
@@ -23,7 +23,7 @@ class Slot:
 
     def may_hold(self, word: str) -> bool:
         """A quick test that saves reading most runs of words."""
-        return bool(self.free) or word in self.spoken or word[0].isdigit() or not word.isascii()
+        return bool(self.free) or word in self.spoken or word[-1].isdigit() or not word.isascii()
 
 
 _UNITS = vocabulary("hour hours hr hrs minute minutes min mins second seconds sec secs")
@@ -31,36 +31,21 @@ _DURATION_WORDS = NUMBER_WORDS | _UNITS | vocabulary("a an and half quarter quar
 _CLOCK_WORDS = NUMBER_WORDS | vocabulary(
     "a p m am pm oclock oh half quarter past to at in the morning afternoon evening night tonight noon "
     "midnight today tomorrow every day on weekday weekdays weekends o clock for this after before minute "
-    "minutes midday mornings evenings each everyday daily week days weekend monday through friday"
+    "minutes midday mornings afternoons evenings each everyday "
+    "daily nightly week days weekend monday through "
+    "friday"
 )
-_NOT_IN_A_NAME = _UNITS | vocabulary(
-    "a an the my your this that these those all every each both any some no not it me you i is are was and "
-    "or to for of on off in at with from up down set new other another last next first half quarter timer "
-    "timers time alarm alarms please called named what whats how why which dont am pm m oclock today "
-    "tomorrow tonight daily weekday weekend start stop cancel pause resume check "
-    "的 个 把 我 你 这 那 所 全 都 不 别 没 么 吗 几 半 钟 秒 时 器 设 定 和 请 帮 取 消 停"
-)
-_ASKS = vocabulary("what whats when where who whos how why which if whether")
-_STATES = vocabulary(
-    "is are am was were im has have had like likes love loves hate hates prefer prefers live lives work "
-    "works need needs take takes dont doesnt cant put left parked"
-)
-# A reminder for these cannot be set, and they must not pass for a part of its text.
-_OTHER_DAYS = re.compile(
-    r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun|week)days?|weekends?|every|daily|next (?:week|month|year)"
-    r"|tomorrow|tonight|\d+ (?:st|nd|rd|th)"
-    r"|(?:days?|weeks?|months?)$)\b|每 [天周晚个]|[明后] 天|星 期|礼 拜|周 [一二三四五六日末]"
-)
-_PART_OF_A_DAY = re.compile("today|tomorrow|morning|noon|evening|night|early|late|[今早晚午晨]")
-_VAGUE = re.compile(
-    r"(?:it|that|this|me|about|everything|all)(?: .*)?|[了吧它啊住]"
-    r"|(?:了|所 有|全 部|一 切|[这那] [个些件]).*"
-)
-_CHINESE_QUESTION = re.compile("[吗呢]$|没 有?$|什 么|怎 么|多 少|哪|谁")
+_PERCENT = vocabulary("% percent per cent")
+_SUBJECTS = vocabulary("i im ive we there theres its the my our")
+_EVENTS = vocabulary("meeting appointment class call lunch dinner breakfast interview practice")
 
 
-def _percent(words: Words) -> Args | None:
-    return None if (level := read_percent(words)) is None else {"level": level}
+def _volume(lowering: bool) -> Slot:
+    def read(words: Words) -> Args | None:
+        return None if (level := read_volume(words, lowering)) is None else {"level": level}
+
+    spoken = NUMBER_WORDS | _PERCENT | vocabulary("a half full max maximum minimum")
+    return Slot(read, 6, spoken=spoken, closing=_PERCENT - {"per"})
 
 
 def _duration(words: Words) -> Args | None:
@@ -74,63 +59,59 @@ def _length(words: Words) -> Args | None:
     return {"name": duration("en" if words[-1].isascii() else "zh", seconds, attributive=True)}
 
 
-def _clock(*refused: str, needs: str = "") -> Slot:
+def _clock(*refused: str, fits: Callable[[Words], object] = bool) -> Slot:
     def read(words: Words) -> Args | None:
-        if needs and needs not in words:
-            return None
-        args = read_clock(words)
+        args = read_clock(words) if fits(words) else None
         return None if args is None or args.keys() & refused else args
 
     return Slot(read, 14, spoken=_CLOCK_WORDS)
+
+
+def _is_no_count(words: Words) -> bool:
+    """There is no time in "set two alarms", or in 提醒我一点事."""
+    is_small = (read_number(words) or 100) < 100
+    return not is_small and list(words) != ["一", "点"]
+
+
+def _kind_of_alarm(words: Words) -> Args | None:
+    """As in "nightly alarm at 9", where the word before "alarm" belongs to the time."""
+    if "alarm" not in words[1:-1] or words[0] in ("a", "the", "for", "at") or read_clock(words[:1]):
+        return None
+    at = words.index("alarm")
+    return read_clock([*words[:at], *words[at + 1 :]]) if read_clock(words[at + 1 :]) else None
 
 
 def _free(argument: str, longest: int, fits: Callable[[Words], object]) -> Slot:
     return Slot(lambda words: {} if fits(words) else None, longest, argument)
 
 
-def _is_name(words: Words) -> bool:
-    too_long = len(words) > 3 and words[0].isascii()
-    return not (too_long or _NOT_IN_A_NAME.intersection(words) or any(map(is_number, words)))
-
-
-def _is_alarm_name(words: Words) -> bool:
-    """Not a day or a part of one, as in "the morning alarm", which an LLM may make more of."""
-    text = " ".join(words)
-    return _is_name(words) and not (_OTHER_DAYS.search(text) or _PART_OF_A_DAY.search(text))
-
-
-def _is_text(words: Words) -> bool:
-    """Not a question, and more than the first word of something."""
-    is_stub = len(words) == 1 and words[0] in _NOT_IN_A_NAME
-    return not (is_stub or words[0] in _ASKS or _CHINESE_QUESTION.search(" ".join(words)))
-
-
-def _is_statement(words: Words) -> bool:
-    """Tells "remember my door code is 12" from "can you remember my door code"."""
-    if not words[0].isascii():
-        return len(words) > 2 and words[0] != "了" and _is_text(words)
-    return _is_text(words) and bool(_STATES.intersection(words[:-1])) and not _ASKS.intersection(words[:3])
+def _opens_with(first: frozenset[str]) -> Slot:
+    return _free("text", 200, lambda words: words[0] in first and free_text.is_text(words))
 
 
 SLOTS = {
-    "percent": Slot(
-        _percent,
-        6,
-        spoken=NUMBER_WORDS | vocabulary("% percent per cent a half full max maximum minimum"),
-        closing=vocabulary("% percent cent"),
-    ),
+    "percent": _volume(lowering=False),
+    "lower_percent": _volume(lowering=True),
+    "change": Slot(read_volume_change, 6, spoken=NUMBER_WORDS | _PERCENT, closing=_PERCENT - {"per"}),
     "duration": Slot(_duration, 14, spoken=_DURATION_WORDS),
     "length": Slot(_length, 14, spoken=_DURATION_WORDS),
     "clock": _clock("day", "repeat"),
+    "plain_clock": _clock("day", "repeat", fits=_is_no_count),
     "alarm_time": _clock(),
+    "plain_time": _clock(fits=_is_no_count),
+    "alarm_and_time": Slot(_kind_of_alarm, 14, spoken=_CLOCK_WORDS | {"alarm"}),
     "day_time": _clock("repeat"),
-    "at_time": _clock("repeat", needs="at"),
-    "name": _free("name", 5, _is_name),
-    "alarm_name": _free("name", 5, _is_alarm_name),
-    "label": _free("text", 5, _is_name),
-    "fact": _free("text", 200, lambda words: len(words) > 1 and _is_text(words)),
-    "text": _free("text", 200, _is_text),
-    "task": _free("text", 200, lambda words: _is_text(words) and not _OTHER_DAYS.search(" ".join(words))),
-    "topic": _free("text", 200, lambda words: _is_text(words) and not _VAGUE.fullmatch(" ".join(words))),
-    "statement": _free("text", 200, _is_statement),
+    "plain_day_time": _clock("repeat", fits=_is_no_count),
+    "at_time": _clock("repeat", fits=lambda words: "at" in words),
+    "name": _free("name", 5, free_text.is_name),
+    "alarm_name": _free("name", 5, free_text.is_alarm_name),
+    "label": _free("text", 5, free_text.is_label),
+    "which_text": _free("text", 200, free_text.picks_a_reminder),
+    "fact": _free("text", 200, free_text.is_fact),
+    "text": _free("text", 200, free_text.is_text),
+    "clause": _opens_with(_SUBJECTS),
+    "event": _opens_with(_EVENTS),
+    "not_to": _free("text", 200, lambda words: len(words) > 2 and list(words[:2]) == ["not", "to"]),
+    "topic": _free("text", 200, free_text.is_topic),
+    "statement": _free("text", 200, free_text.is_statement),
 }

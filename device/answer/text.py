@@ -4,7 +4,10 @@ import re
 import unicodedata
 
 HAN = re.compile("[\u3400-\u9fff]")
-_WORD = re.compile(r"[\u3400-\u9fff%]|(?:(?<!\w)-)?\d+(?:[.:]\d+)*|[^\W\d_\u3400-\u9fff]+")
+# A number keeps its sign, its point and its slash, so that "+5", ".5" and "1/2" cannot pass for others.
+_WORD = re.compile(
+    r"[\u3400-\u9fff%]|(?:(?<![a-z\d.%])[-+−$£€¥]|(?<![\w.])\.)?\d+(?:[.:/⁄,]\d+)*|[^\W\d_\u3400-\u9fff]+"
+)
 
 # Recognisers mix the two scripts. These are the pairs that commands and the shapes of sentences use.
 _PAIRS = """
@@ -13,6 +16,7 @@ _PAIRS = """
 還还 對对 從从 與与 讓让 誰谁 裡里 裏里 樣样 會会 們们 過过 雖虽 於于 話话 氣气 來来 著着 該该 應应 並并
 計计 鬧闹 萬万 係系 囉啰 唄呗 誒诶 噯嗳 喲哟 滿满 將将 暫暂 歲岁 錢钱 遠远 長长 聽听 覺觉 薦荐 買买 熱热
 記记 憶忆 刪删 繼继 續续 復复 複复 麥麦 風风 護护 員员 餘余 鈴铃 頭头 緊紧 銷销 態态 狀状
+確确 認认 級级 檔档 錯错 剛刚 傳传
 """
 _SIMPLIFIED = str.maketrans({pair[0]: pair[1] for pair in _PAIRS.split()} | dict.fromkeys("'’", ""))
 

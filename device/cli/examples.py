@@ -5,6 +5,8 @@ earshot run
 earshot run --config den.toml --set listen.mode=wake
 earshot ask question.wav --out reply.wav
 earshot ask --text "What time is it?" --json
+earshot understand "Wake me at half past six"
+earshot understand - --json < requests.txt
 earshot say "Dinner is ready."
 earshot say --urgent "Leave the building."
 earshot say "Hello." --out hello.wav

@@ -66,7 +66,7 @@ def test_offline_it_says_so_and_sends_the_call_and_its_ending_later(house):
 
 
 def test_mute_and_owners_sentences(house):
-    house.do("mute", Door.LLM)
+    house.do("mute", Door.LLM).proceed()
     assert house.events.get_nowait() == "mute"
     sentence = {"reply": "Lights on.", "topic": "home/light", "payload": "1", "retain": True}
     assert house.do("custom", **sentence) == "Lights on."

@@ -63,7 +63,7 @@ def test_context_has_the_profile_then_the_related_facts(house):
     house.do("remember", Door.LLM, text="loses keys often")
     lines = house.it.memory.context("help me look for the keys", 6000).splitlines()
     assert lines[1:] == ["- home city: Leeds", f"- {KEYS}", "- loses keys often (inferred)"]
-    assert house.do("forget", text="my home city") == "Okay, I've forgotten: home city: Leeds."
+    assert house.do("forget", text="my home city").proceed() == "Okay, I've forgotten: home city: Leeds."
 
 
 def test_told_beats_inferred_and_repeats_raise_trust_without_duplicates(house):
@@ -90,7 +90,7 @@ def test_forget_takes_the_best_match_only_and_leaves_no_trace(house):
     assert "more exactly" in house.do("forget", text="the box")
     for text in ("that", "my bicycle keys", ""):
         assert house.do("forget", text=text) == "I don't remember anything like that."
-    assert house.do("forget", text="where my keys are") == f"Okay, I've forgotten: {KEYS}."
+    assert house.do("forget", text="where my keys are").proceed() == f"Okay, I've forgotten: {KEYS}."
     assert house.it.memory.recall("keys") == [spare] and len(house.it.memory.everything()) == 6
     assert not any(b"drawer" in data for data in house.files().values())
 

@@ -59,7 +59,7 @@ def test_mistakes_are_sentences_and_change_nothing(house):
     assert house.do("snooze") == "Nothing is ringing."
     for seconds in (0, -5, 10**18):
         assert house.do("set_timer", seconds=seconds).startswith("Sorry")
-    assert house.do("set_reminder", text="x") == "Sorry, a reminder needs a time."
+    assert house.do("set_reminder", text="x") == "When should I remind you?"
     assert "too long" in house.do("set_reminder", text="x" * 999, seconds=5)
     assert "has passed" in house.do("set_alarm", hour=9, minute=0, day="today")
     assert house.files() == {}

@@ -117,7 +117,7 @@ def test_erasing_everything_takes_the_facts_and_the_history_from_the_prompt(spea
     hooks.erased.side_effect = one.answerer.forget
     one.ask("Where are the keys?")
     assert "drawer" in llm.bodies[0]["messages"][-1]["content"]
-    assert one.ask("do forget_everything")
+    assert one.ask("do forget_everything") and one.ask("yes")
     one.ask("Where are the keys?")
     assert llm.bodies[1]["messages"][1:] == [{"role": "user", "content": "Where are the keys?"}]
 

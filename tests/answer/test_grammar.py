@@ -33,7 +33,7 @@ def cases(action, args, texts):
         *cases("set_volume", {"level": 25}, "turn the volume down to 25 percent|請把音量調到百分之二十五"),
         *cases("set_volume", {"level": 100}, "set the volume to one hundred|volume to max|音量调到最大"),
         *cases("set_volume", {"level": 0}, "set volume to zero|音量设为零"),
-        *cases("set_volume", {"level": 10}, "set the volume to ten|音量调到十"),
+        *cases("set_volume", {"level": 10}, "set the volume to ten percent|音量调到百分之十"),
         *cases("change_volume", UP, "Could you turn it up a bit?|louder please|大聲一點|把声音调大一点吧"),
         *cases("change_volume", DOWN, "volume down|that's too loud|小点声|音量调低"),
         *cases(STOP, {}, "Stop!|stop, stop, stop|okay stop talking|停|別說了"),
@@ -68,19 +68,19 @@ what time was it|what time is it there|what time is that|what time is it in|what
 what's the tide|what's the team|what's the rate|what's the data|what's the name|what's the value
 what's the date tomorrow|what day is Easter|what's my time|when's the date|what type is it|set the time
 turn it off|turn it on|turn the light up|turn down the heating|don't turn it up|turn it|volume|time
-set the volume to|set the volume to 150|set the volume to -5|set the volume to 2.5|volume up ten
+set the volume to|set the volume to 150|set the volume to -5|set the volume to 2.5
 don't stop|bus stop|shop|step|top|quite|ladder|never|please|thank you
 can I have a large latte|can you|that's the time|time is up|what is it|what's today's news|
 东京现在几点|明天几号|比赛几点开始|今天天气怎么样|音量调到|不要停|听|停车|声音|重量多少|电量多少|早点|一点
 help me with my homework|can you help me|can you help|I need help with this|no help|hell|helped|kelp
 do you remember my name|can you remember my name|remember when we met|remember that|I forgot my keys
-forgot everything|don't forget everything|forget everything I said about Tom|unmute|unmute the microphone
+forgot everything|don't forget everything|forget everything I said about Tom|unmute the microphone
 mute the TV|moot|resume|pause|next|set a timer|set a timer for|set a timer for five|what is a timer
 set an alarm for 25|set an alarm for 7:75|set an alarm for 13 am|set an alarm for Monday at 7|set the alarm
 remind me to call mum|remind me to call mum on Friday at 5|remind me to book a table for 2|cancel my order
 remind me to stretch every day at 5|don't cancel the timer|how much time is left in the game
 set a timer for 5 minutes and turn on the light|set a timer for 0 minutes|set an alarm for tomorrow night at 1
-你记得我的名字吗|记住了吗|闹钟取消了吗|取消闹钟了吗|清除所有记忆了吗|忘记了|帮我写作业|不要取消计时器|取消静音
+你记得我的名字吗|记住了吗|闹钟取消了吗|取消闹钟了吗|清除所有记忆了吗|忘记了|帮我写作业|不要取消计时器
 """
 
 
@@ -199,6 +199,10 @@ VALUES = {
         "duration": "5 minutes",
         "name": "pasta",
         "label": "dentist",
+        "alarm_and_time": "daily alarm at 7",
+        "clause": "we leave",
+        "event": "lunch",
+        "not_to": "not to eat",
         "words": "Bo is here",
         "time": "at 7:15",
     },
@@ -210,6 +214,7 @@ VALUES = {
 def test_sentences_drawn_from_the_graph_match_their_own_action(language):
     draw, values = random.Random(0), VALUES[language]
     values = {"length": values["duration"], "alarm_name": values["name"]} | values
+    values |= dict.fromkeys(("lower_percent", "change"), values["percent"])
     said = {slot: values.get(name, values["words" if slot.free else "time"]) for name, slot in SLOTS.items()}
     for _ in range(1000):
         state, words = load(language).graph.start, []

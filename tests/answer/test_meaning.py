@@ -1,0 +1,108 @@
+"""A command is obeyed only if every word is accounted for."""
+
+import pytest
+
+from device.answer.grammar import Grammar
+from device.answer.guide import Guide
+from tests.answer.support import GRAMMAR
+from tests.answer.test_grammar import at, cases
+
+REFUSED = {
+    "all by a loose match": """castle all timers|cancel all the times|cancel all my gym alarms|取消所有的闹中
+        cancel all alarms except the 7 am one|删除我周日所有的提醒""",
+    "a negation or a question": """no alarm for tomorrow at seven|is alarm for 7?|alarm for 7?
+        No, alarm for seven
+        no timer for five minutes|no snooze|no louder|the alarm is for 7|is the volume up|what alarm for 7
+        七点叫我吗|音量五十吗|是五分钟的计时器|不要静音|七点不要提醒我吃药""",
+    "a day in a text": """remind me to pay the rent on the first of January at 9 am
+        remind me at 9 am to pay the rent on the first of January|remind me to call Bob on March 3 at 4 pm
+        remind me to call the day after tomorrow at 9|remind me to water the plants in two days at 6
+        remind me to buy gifts on Christmas Eve at 5 pm|remind me at 5 pm to call mum tomorrow
+        remind me to call mum on 12/25 at 5|remind me at 7 to call mum in the evening
+        八点提醒我明天交房租|九点提醒我周五开会|提醒我三月十六日的会议|提醒我九点交一月一号的房租""",
+    "a repeat": """set a weekly alarm for 7|set a recurring alarm for 7|set a repeating timer for 5 minutes
+        remind me at 8 to take my pills daily|提醒我八点每天吃药|定个七点的重复闹钟""",
+    "a verb as a name": """prolong timer for 5 minutes|reset the timer for 10 minutes|五分钟后关闭计时器
+        change timer to 15 seconds|五分钟延长计时器|pause the timer for 5 minutes""",
+    "a change of mind": """remind me at 5 to call mum, no, at 6|remind me to call mum not at 5
+        remind me to leave ten minutes before the game at 7|提醒我三点之前交作业
+        remind me at 5 to call mum and set a timer for 3 minutes""",
+    "no time at all": """set two alarms|set one alarm|set a second timer|提醒我一点事|晚一点提醒我吃药
+        提醒我一下李雷的生日""",
+    "a number that is unsure": """set a timer for minutes|set a timer for tree minutes|volume +5|volume .5
+        set a timer for 1,5 hours|set an alarm for 12/25|5-10分钟后提醒我吃药|音量-5|turn the volume up to""",
+}
+
+
+@pytest.mark.parametrize(
+    "text", [text.strip() for texts in REFUSED.values() for text in texts.replace("\n", "|").split("|")]
+)
+def test_words_that_would_be_lost_make_it_no_command(text):
+    assert GRAMMAR.match(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "action", "args"),
+    [
+        *cases("set_alarm", at(21, repeat="daily"), "set a nightly alarm at 9 pm|set a nightly alarm for 9"),
+        *cases("set_alarm", at(7, repeat="weekdays"), "set a weekday alarm for 7 am"),
+        *cases("set_alarm", at(19), "set an evening alarm for 7"),
+        *cases(
+            "set_alarm", at(7, 0, True), "no, set an alarm for 7|Yeah set an alarm for 7|咳咳，定个七点的闹钟"
+        ),
+        *cases("set_reminder", at(17), "remind me at five p. m.|set a reminder for 5 pm|下午五点提醒我"),
+        *cases("set_reminder", {}, "提醒我一下|set a reminder"),
+        *cases("set_reminder", at(3, 0, True, text="一起开会"), "提醒我三点一起开会|三点提醒我一下一起开会"),
+        *cases("set_reminder", at(8, 0, True, text="整理房间"), "提醒我八点整理房间"),
+        *cases("set_reminder", at(5, 0, True, text="not to eat"), "remind me at 5 not to eat"),
+        *cases("set_reminder", at(9, 0, True, text="call May"), "remind me to call May at 9"),
+        *cases(
+            "set_reminder",
+            {"seconds": 600, "text": "buy tickets for Friday"},
+            "remind me in ten minutes to buy tickets for Friday",
+        ),
+        *cases(
+            "change_volume",
+            {"direction": "up", "steps": 2},
+            "turn the volume up two|turn it up by 2 notches|音量调大两格",
+        ),
+        *cases("change_volume", {"direction": "down", "percent": 20}, "turn down volume twenty percent"),
+        *cases("set_volume", {"level": 50}, "volume five|turn it up to 5|音量调到五"),
+        *cases("set_volume", {"level": 5}, "volume five percent|set the volume to 5%|音量调到百分之五"),
+        *cases("set_volume", {"level": 100}, "volume ten"),
+        *cases("set_volume", {"level": 10}, "lower the volume to ten"),
+        *cases("set_timer", {"seconds": 120}, "set a timer for to minutes|timer for too minutes"),
+        *cases("set_timer", {"seconds": 240}, "set a timer for for minutes"),
+        *cases("set_timer", {"seconds": 1320}, "set a timer for twenty to minutes"),
+        *cases("set_timer", {"seconds": 1800}, "set a timer for .5 hours|set a timer for 1/2 hour"),
+        *cases("set_alarm", at(6, 40, True), "set an alarm for twenty to seven"),
+        *cases(
+            "set_timer",
+            {"seconds": 300},
+            "Ugh timer for five minutes|You. Set a timer for 5 minutes.|s- set a timer for 5 minutes|"
+            "set set a timer for 5 minutes|sit timer for five minutes",
+        ),
+        *cases("set_timer", {"seconds": 300, "name": "pasta"}, "pasta timer for 5 minutes"),
+        *cases("pause_timer", {}, "Oof, pause the timer|pause the current timer"),
+        *cases("mute_sound", {}, "mute|静音|mute yourself|turn the sound off|把声音关掉"),
+        *cases("mute_sound", {"on": False}, "unmute|取消静音"),
+        *cases("mute", {}, "Huh, mute the microphone|麦克风静音"),
+    ],
+)
+def test_every_word_has_its_effect(text, action, args):
+    match = GRAMMAR.match(text)
+    assert match and (match.action, match.args) == (action, args)
+
+
+def test_an_owners_message_is_not_sent_for_its_negation_or_a_question(tmp_path):
+    path = tmp_path / "commands.toml"
+    path.write_text('[[command]]\nsay = ["garage door open"]\npublish = { topic = "garage" }')
+    grammar = Grammar("en", str(path))
+    assert grammar.match("the garage door open").action == "custom"
+    assert not grammar.match("is garage door open") and not grammar.match("no garage door open")
+
+
+@pytest.mark.parametrize("heard", ["no alarm for tomorrow at seven", "is alarm for 7", "castle all timers"])
+def test_the_recogniser_is_not_guided_to_what_the_grammar_refuses(heard):
+    matches = [GRAMMAR.match(text) for text in Guide(GRAMMAR).candidates(heard)]
+    assert not [one for one in matches if one and (one.action == "set_alarm" or one.args.get("all"))]
