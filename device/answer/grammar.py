@@ -42,6 +42,11 @@ class Match:
     open_ended: bool = False  # more words may belong to it
 
 
+def as_a_guess(text: str, match: Match | None) -> str:
+    """The text for a command that a recogniser was guided to. "Cancel all" becomes a question, so it asks."""
+    return f"{text.rstrip(' .!?')}?" if match and match.args.get("all") else text
+
+
 @cache
 def _built_in(language: Language) -> Matcher:
     return Matcher(load(language).graph, load(language))
@@ -94,7 +99,10 @@ class Grammar:
                 layout, start, end = max(found, key=lambda each: _rank(*each))
                 if not exact and any(_rivals(layout, other) for other, _, _ in found):
                     return None
-                return _filled_in(layout, text, located[start:], end - start)
+                match = _filled_in(layout, text, located[start:], end - start)
+                if match.args.get("all") and text.rstrip().endswith("?"):
+                    match.args["unsure"] = True
+                return match
         return None
 
 

@@ -90,7 +90,13 @@ def _frames(
 ) -> Iterator[tuple[Slot | None, str]]:
     """Sentences with at most one value and no free words. A lone word or a strict command is no guess."""
     command = state.command
-    if command and command.allows_errors and command.action not in _SMALL_TALK and len(words) > 1:
+    # A guess at "all" is put to the person first: see `as_a_guess`.
+    if (
+        command
+        and (command.allows_errors or command.args == {"all": True})
+        and command.action not in _SMALL_TALK
+        and len(words) > 1
+    ):
         yield slot, " ".join(words)
     for word, after in state.words.items() if left else ():
         if word.isascii() and word not in _SELDOM_SAID:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from device.answer.echoes import is_blurred_stop, is_echo
-from device.answer.grammar import NEVER_MIND, STOP, Grammar
+from device.answer.grammar import NEVER_MIND, STOP, Grammar, as_a_guess
 from device.answer.judge import continues, trust_in
 from device.answer.shape import shape_of
 from device.answer.text import normalise
@@ -35,8 +35,9 @@ class Reader:
                 text, guided = "Stop.", True
             match = self._grammar.match(text)
             action = match.action if match else None
+            text = as_a_guess(text, match) if guided else text
             # With no wake word before it, this is the wake word misheard; to ignore it costs only a wait.
-            misheard = listen.woken and text == whole and action == NEVER_MIND
+            misheard = listen.woken and text == whole and action == NEVER_MIND and not (match and match.args)
             if misheard or (listen.guarded and action not in WITHOUT_WAKING):
                 text, match = "", None
             key = normalise(text)

@@ -4,6 +4,10 @@ import pytest
 
 from device.answer.grammar import Grammar
 from device.answer.guide import Guide
+from device.asr.base import Transcript
+from device.messages.listening import Listen
+from device.runtime.reader import Reader
+from device.runtime.texts import Texts
 from tests.answer.support import GRAMMAR
 from tests.answer.test_grammar import at, cases
 
@@ -102,7 +106,15 @@ def test_an_owners_message_is_not_sent_for_its_negation_or_a_question(tmp_path):
     assert not grammar.match("is garage door open") and not grammar.match("no garage door open")
 
 
-@pytest.mark.parametrize("heard", ["no alarm for tomorrow at seven", "is alarm for 7", "castle all timers"])
+@pytest.mark.parametrize("heard", ["no alarm for tomorrow at seven", "is alarm for 7"])
 def test_the_recogniser_is_not_guided_to_what_the_grammar_refuses(heard):
     matches = [GRAMMAR.match(text) for text in Guide(GRAMMAR).candidates(heard)]
-    assert not [one for one in matches if one and (one.action == "set_alarm" or one.args.get("all"))]
+    assert not [one for one in matches if one and one.action == "set_alarm"]
+
+
+@pytest.mark.parametrize("guided", [False, True])
+def test_all_that_the_recogniser_was_guided_to_is_asked_about(guided):
+    texts = Texts()
+    read = Reader(GRAMMAR, texts, "", str).for_turn(Listen(1, 0, False))
+    heard = read(Transcript("cancel all timers", "", 0, True, 0.9, guided))
+    assert GRAMMAR.match(texts.get(heard.text)).args.get("unsure", False) == guided
