@@ -5,14 +5,18 @@ import ctypes
 import logging
 import threading
 import time
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 import pyaudio
 
-from device.audio import devices, priority
-from device.audio.card import Card, Ports
+from device.audio import priority
+from device.audio.card import Card, Format, Ports
+from device.audio.devices import Way
 from device.audio.dither import Dither
+from device.audio.dropouts import BlockSize
+from device.audio.streams import Stream, Streams
 from device.messages.errors import EarshotError
 from device.settings.schema import Audio
 
@@ -33,7 +37,15 @@ def _adopt_thread() -> None:
     priority.raise_own(priority.CALLBACK_NICENESS)
 
 
+def _close(streams: Iterable[Stream]) -> None:
+    for stream in streams:
+        with contextlib.suppress(OSError):
+            stream.handle.close()
+
+
 class AlsaCard(Card):
+    """Keeps the microphone and the speaker open on a thread of its own."""
+
     def __init__(self, settings: Audio) -> None:
         self._settings = settings
         self._closed = threading.Event()
@@ -41,6 +53,15 @@ class AlsaCard(Card):
         self._calls = {"input": 0, "output": 0}
         self._logged: str | None = None
         self._unclosed: list[threading.Thread] = []
+        self._underflows = self._overflows = 0  # apart, since each has its own thread
+        self._sounded = False
+        self.block = BlockSize(settings.block_ms)
+        self.streams: dict[Way, Stream] = {}  # the latest that opened
+        self.attempts = 0
+
+    @property
+    def dropouts(self) -> int:
+        return self._underflows + self._overflows
 
     def start(self, ports: Ports) -> None:
         self._thread = threading.Thread(target=self._keep_open, args=(ports,), name="card", daemon=True)
@@ -53,42 +74,43 @@ class AlsaCard(Card):
 
     def _keep_open(self, ports: Ports) -> None:
         while not self._closed.is_set():
-            portaudio = None
+            self.attempts += 1
+            streams = None
             try:
-                portaudio = devices.open_portaudio()
-                self._run(portaudio, ports)
+                streams = Streams(self._settings)
+                streams.select()
+                while self._run(streams, ports):
+                    log.info("The sound card's block is now %d ms, going by its dropouts", self.block.ms)
             except EarshotError as error:
-                self.problem = str(error)
+                self._fail(ports, str(error))
             except OSError as error:
-                self.problem = f"The sound card would not open ({error}). Stop whatever holds it."
+                self._fail(ports, f"The sound card would not open ({error}). Stop whatever holds it.")
             except Exception as error:  # PyAudio ends a stream whose callback raises, and raises that here
-                self.problem = f"The sound broke off ({type(error).__name__}). See the log."
+                self._fail(ports, f"The sound broke off ({type(error).__name__}). See the log.")
                 if self.problem != self._logged:
                     log.exception("The sound broke off")
-                ports.lost()
             if self.problem and self.problem != self._logged:
                 self._logged = self.problem
                 log.error("%s Trying again every second.", self.problem)
-            if portaudio:
-                self._let_go(portaudio)
+            if streams:
+                self._let_go(streams.close)
             self._closed.wait(RETRY_S)
 
-    def _let_go(self, portaudio: Any) -> None:
+    def _fail(self, ports: Ports, problem: str) -> None:
+        working, self.problem = not self.problem, problem
+        if working:
+            ports.lost()
+
+    def _let_go(self, close: Callable[[], None]) -> None:
         """Closing waits for the streams' threads, and one may never return. New streams may still open."""
-
-        def terminate() -> None:
-            with contextlib.suppress(OSError):
-                portaudio.terminate()
-
         self._calls = dict(self._calls)  # which retires the callbacks
-        closing = threading.Thread(target=terminate, name="card-close", daemon=True)
+        closing = threading.Thread(target=close, name="card-close", daemon=True)
         closing.start()
         self._unclosed = [*filter(threading.Thread.is_alive, self._unclosed), closing]
         closing.join(CLOSE_S if len(self._unclosed) <= MOST_UNCLOSED else None)
 
-    def _run(self, portaudio: Any, ports: Ports) -> None:
-        microphone, heard = devices.choose(portaudio, "input", self._settings)
-        speaker, played = devices.choose(portaudio, "output", self._settings)
+    def _run(self, streams: Streams, ports: Ports) -> bool:
+        """Until the card stops or is closed. True if it should be opened again at once, after dropouts."""
         calls = self._calls = {"input": 0, "output": 0}
         nominal, dither = {"input": 0.0, "output": 0.0}, Dither(self._settings)
 
@@ -98,60 +120,60 @@ class AlsaCard(Card):
             calls[way] += 1
             return measured if 0 < measured < LONGEST_LATENCY_S else nominal[way]
 
-        def capture(data: bytes, count: int, when: dict[str, float], _: int) -> tuple[None, int]:
-            if calls is not self._calls:
-                return None, pyaudio.paContinue
-            age = latency("input", when["current_time"] - when["input_buffer_adc_time"])
-            ports.capture(data, heard, max(0.0, age - count / heard.rate))
-            return None, pyaudio.paContinue
+        def capture(form: Format, data: bytes, count: int, when: dict[str, float], status: int) -> None:
+            if calls is self._calls:
+                self._overflows += bool(status & pyaudio.paInputOverflow)
+                age = latency("input", when["current_time"] - when["input_buffer_adc_time"])
+                ports.capture(data, form, max(0.0, age - count / form.rate))
 
-        def render(_: None, count: int, when: dict[str, float], status: int) -> tuple[bytes, int]:
+        def render(form: Format, _: None, count: int, when: dict[str, float], status: int) -> bytes:
             if calls is not self._calls:
-                return bytes(2 * count * played.channels), pyaudio.paContinue
-            self.dropouts += bool(status & pyaudio.paOutputUnderflow)
+                return bytes(2 * count * form.channels)
+            self._underflows += bool(status & pyaudio.paOutputUnderflow)
             data = ports.render(
                 count, latency("output", when["output_buffer_dac_time"] - when["current_time"])
             )
+            self._sounded = self._sounded or data != bytes(len(data))
             data = dither.fill(data)
-            if played.channels > 1:
-                data = np.frombuffer(data, np.int16).repeat(played.channels).tobytes()
-            return data, pyaudio.paContinue
+            if form.channels > 1:
+                data = np.frombuffer(data, np.int16).repeat(form.channels).tobytes()
+            return data
 
-        ports.opened(played.rate)
-        for way, device, form, callback in (
-            ("output", speaker, played, render),
-            ("input", microphone, heard, capture),
-        ):
-            stream = portaudio.open(
-                form.rate,
-                form.channels,
-                pyaudio.paInt16,
-                frames_per_buffer=form.rate * self._settings.block_ms // 1000,
-                stream_callback=callback,
-                **{way: True, f"{way}_device_index": device.index},
-            )
-            nominal[way] = getattr(stream, f"get_{way}_latency")()
+        opened = self.streams = streams.open(self.block.ms, {"input": capture, "output": render})
+        ports.opened(opened["output"].form.rate)
+        for way, stream in opened.items():
+            nominal[way] = getattr(stream.handle, f"get_{way}_latency")()
+            stream.handle.start_stream()
         deadline = time.monotonic() + FIRST_CALLBACK_S
         while not all(calls.values()) and time.monotonic() < deadline and not self._closed.wait(0.01):
             pass
-        if all(calls.values()):
-            log.info(
-                'Microphone "%s" at %d Hz; speaker "%s" at %d Hz',
-                microphone.name,
-                heard.rate,
-                speaker.name,
-                played.rate,
-            )
+        if all(calls.values()) and self.problem:
+            log.info("Microphone %s; speaker %s", opened["input"], opened["output"])
             self.problem = self._logged = None
-        self._watch(ports)
+        if again := self._watch(ports):
+            self._let_go(partial(_close, opened.values()))
+        return again
 
-    def _watch(self, ports: Ports) -> None:
-        seen, misses = dict(self._calls), 0
+    def _watch(self, ports: Ports) -> bool:
+        seen, misses, dropouts, dropped = dict(self._calls), 0, None, False
         while not self._closed.wait(STALL_S):
             stalled = [way for way, count in self._calls.items() if count == seen[way]]
             # Two misses, so that a process that was merely suspended keeps its card.
             seen, misses = dict(self._calls), misses + 1 if stalled else 0
             if misses == 2:
-                self.problem = f"The sound card's {' and '.join(stalled)} stopped. Check its cable and power."
-                ports.lost()
-                return
+                self._fail(
+                    ports, f"The sound card's {' and '.join(stalled)} stopped. Check its cable and power."
+                )
+                break
+            # Streams often stumble as they start, so the first look only sets the count.
+            dropped_before, dropped = dropped, dropouts not in (None, self.dropouts)
+            dropouts = self.dropouts
+            if stalled == ["input"] and (dropped or dropped_before):
+                # After an overflow, PortAudio never restarts an input that has no mmap access.
+                self._overflows += 1
+                self.block.adapt(time.monotonic(), dropped=True, silent=False)
+                return True
+            silent, self._sounded = not self._sounded, False
+            if not stalled and self.block.adapt(time.monotonic(), dropped, silent):
+                return True
+        return False

@@ -29,7 +29,11 @@ class Ports:
 
 class Card(ABC):
     problem: str | None = "The sound card has not been opened yet."
-    dropouts = 0  # times that the card itself ran dry
+
+    @property
+    def dropouts(self) -> int:
+        """Times that the card's output ran dry, or its input overflowed."""
+        return 0
 
     @abstractmethod
     def start(self, ports: Ports) -> None:

@@ -1,40 +1,51 @@
 """Finding ALSA devices by name, and a format that they take."""
 
 import contextlib
-import ctypes
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pyaudio
 
+from device.audio import libasound
 from device.audio.card import Format
 from device.messages.errors import EarshotError
 from device.settings.schema import Audio
 
 Way = Literal["input", "output"]
 MOST_REAL_CHANNELS = 16  # sound servers and ALSA's plugins claim 32 or more, whatever is behind them
+CONVERTER = "earshot_sysdefault_"  # and a card's number: our name for ALSA's `sysdefault:CARD=N`
+# Arrays whose first channel is processed for calls, and the channel that is meant for recognition.
+SPEECH_CHANNELS = {"xvf3800": 2}
+# A board has these whether or not anything is plugged into them.
+_BUILT_IN = re.compile("hdmi|bcm2835 headphones|bcm2835 alsa", re.I)
 
 
 @dataclass(frozen=True)
 class Device:
+    """One direction of a PortAudio device. `hardware` names the card behind it, where that is known."""
+
     index: int
     name: str
     channels: int
     rate: int
+    hardware: str = ""
+
+    @property
+    def card(self) -> int | None:
+        found = re.search(r"\((?:plug)?hw:(\d+),\d+\)$", self.hardware or self.name)
+        return int(found[1]) if found else None
+
+    @property
+    def converts(self) -> bool:
+        """Whether ALSA or a sound server stands in front of the card, and takes any format."""
+        return self.channels > MOST_REAL_CHANNELS
 
 
 def open_portaudio() -> Any:
-    """PortAudio, without the harmless complaints that ALSA and JACK print while it looks around."""
-    do_nothing = ctypes.CDLL(None).getpid
-    for library, setter in (
-        ("libasound.so.2", "snd_lib_error_set_handler"),
-        ("libjack.so.0", "jack_set_error_function"),
-    ):
-        with contextlib.suppress(OSError, AttributeError):
-            getattr(ctypes.CDLL(library), setter)(do_nothing)
-    return pyaudio.PyAudio()
+    with libasound.quietly():
+        return pyaudio.PyAudio()
 
 
 def _device(info: dict[str, Any], way: Way) -> Device:
@@ -43,14 +54,19 @@ def _device(info: dict[str, Any], way: Way) -> Device:
     )
 
 
+def listed(portaudio: Any, way: Way, converters: bool = False) -> list[Device]:
+    """The devices that a person can choose, or else the converters that we have defined."""
+    infos = (portaudio.get_device_info_by_index(i) for i in range(portaudio.get_device_count()))
+    devices = (_device(info, way) for info in infos)
+    return [one for one in devices if one.channels and one.name.startswith(CONVERTER) == converters]
+
+
 def _unnumbered(name: str) -> str:
     return re.sub(r"(?<=. \(hw:)\d+", "", name.casefold())
 
 
 def find(portaudio: Any, way: Way, wanted: str) -> Device:
-    infos = (portaudio.get_device_info_by_index(i) for i in range(portaudio.get_device_count()))
-    devices = [device for info in infos if (device := _device(info, way)).channels]
-    name = wanted.casefold()
+    devices, name = listed(portaudio, way), wanted.casefold()
     matches = [d for d in devices if d.name.casefold() == name] or [
         d for d in devices if name != "default" and name in d.name.casefold()
     ]
@@ -71,46 +87,71 @@ def find(portaudio: Any, way: Way, wanted: str) -> Device:
     raise EarshotError(f'No {thing} matches audio.{way} = "{wanted}".', f"Use part of one of these: {names}.")
 
 
-def formats(device: Device, way: Way, settings: Audio) -> Iterator[Format]:
-    """What to try, best first."""
+def _with_hardware(portaudio: Any, way: Way, device: Device) -> Device:
+    if device.card is not None or (card := libasound.card_behind(device.name, way == "input")) is None:
+        return device
+    return replace(device, hardware=next((d.name for d in listed(portaudio, way) if d.card == card), ""))
+
+
+def _beside_microphone(portaudio: Any, settings: Audio) -> Device | None:
+    """The output of the card that listens, if it has one."""
+    try:
+        microphone = find(portaudio, "input", settings.input)
+    except EarshotError:
+        return None
+    microphone, speakers = _with_hardware(portaudio, "input", microphone), listed(portaudio, "output")
+    same = [one for one in speakers if one.index == microphone.index]
+    return next(iter(same or [d for d in speakers if d.card is not None and d.card == microphone.card]), None)
+
+
+def select(portaudio: Any, way: Way, settings: Audio) -> Device:
+    """The device that the settings mean.
+
+    ALSA's default is card 0, which on a Pi is often a jack or HDMI with nothing plugged in. Unless it leads
+    to a sound server or to a card that someone has added, the default output is the microphone's own.
+    """
+    wanted = getattr(settings, way)
+    device = _with_hardware(portaudio, way, find(portaudio, way, wanted))
+    if way == "input" or wanted.casefold() != "default" or libasound.default_is_a_server():
+        return device
+    if device.name == "default" and device.hardware and not _BUILT_IN.search(device.hardware):
+        return device
+    return _beside_microphone(portaudio, settings) or device
+
+
+def formats(device: Device, way: Way, settings: Audio, other_rate: int | None = None) -> Iterator[Format]:
+    """What to try, best first. `other_rate` is that of the direction that is open."""
+    title = (device.hardware or device.name).casefold()
+    speech = next((number for model, number in SPEECH_CHANNELS.items() if model in title), 1)
+    channel = min(speech, device.channels) if settings.input_channel == "auto" else settings.input_channel
     if way == "output":
         rates, counts = [48_000, device.rate, 44_100, 16_000], [1, 2, device.channels]
-    elif (channel := 1 if settings.input_channel == "auto" else settings.input_channel) > device.channels:
+    elif channel > device.channels:
         raise EarshotError(
-            f'audio.input_channel is {settings.input_channel}, but "{device.name}" has {device.channels}.',
+            f'audio.input_channel is {channel}, but "{device.name}" has {device.channels}.',
             f"Choose a channel from 1 to {device.channels}.",
         )
     else:
         # Asking for one channel would have ALSA average them all, echo and dead ones included.
-        whole = device.channels if device.channels <= MOST_REAL_CHANNELS else max(2, channel)
-        rates, counts = [16_000, 48_000, device.rate, 44_100], [whole, channel]
+        whole = max(2, channel) if device.converts else device.channels
+        rates, counts = [16_000, 48_000, other_rate or 48_000, device.rate, 44_100], [whole, channel]
     for rate in dict.fromkeys(rates):
         for channels in dict.fromkeys(counts):
-            yield Format(rate, channels)
+            yield Format(rate, channels, speech if way == "input" else 1)
 
 
-def choose(portaudio: Any, way: Way, settings: Audio) -> tuple[Device, Format]:
-    device = find(portaudio, way, getattr(settings, way))
-    for form in formats(device, way, settings):
+def supported(
+    portaudio: Any, device: Device, way: Way, settings: Audio, other_rate: int | None = None
+) -> Iterator[Format]:
+    """The formats that the device takes at this moment, best first."""
+    for form in formats(device, way, settings, other_rate):
         asked = {
             f"{way}_device": device.index,
             f"{way}_channels": form.channels,
             f"{way}_format": pyaudio.paInt16,
         }
-        with contextlib.suppress(ValueError):
+        try:
             if portaudio.is_format_supported(form.rate, **asked):
-                return device, form
-    raise EarshotError(
-        f'"{device.name}" takes no 16-bit format for {way}.',
-        f"Stop whatever holds it, or set audio.{way} to an ALSA `plug` device in front of it.",
-    )
-
-
-def check(settings: Audio, way: Way) -> str:
-    """Describe the device that the settings choose, or raise EarshotError."""
-    portaudio = open_portaudio()
-    try:
-        device, form = choose(portaudio, way, settings)
-    finally:
-        portaudio.terminate()
-    return f'"{device.name}" at {form.rate} Hz, {form.channels} ch'
+                yield form
+        except ValueError:
+            continue

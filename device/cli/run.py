@@ -100,12 +100,12 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     if loaded.ignored:
         log.warning("%s", loaded.ignored)
     if args.or_demo:
-        from device.audio import devices
+        from device.audio import streams
         from device.cli import demo
 
         try:
-            devices.check(settings.audio, "input")
-            devices.check(settings.audio, "output")
+            streams.check(settings.audio, "input")
+            streams.check(settings.audio, "output")
         except EarshotError as error:
             complain(str(error))
             print("Without one, Earshot will talk to itself.\n", file=sys.stderr)

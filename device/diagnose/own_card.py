@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from device.audio import devices
+from device.audio import streams
 from device.audio.alsa import FIRST_CALLBACK_S, AlsaCard
 from device.audio.capture import Capture
 from device.audio.card import Card, Ports
@@ -54,7 +54,7 @@ class _Child:
         mixer.gain = gain_of(saved if saved in range(101) else settings.audio.volume)
         for way in THINGS:
             try:
-                self._devices[way] = {"detail": devices.check(settings.audio, way)}
+                self._devices[way] = {"detail": streams.check(settings.audio, way)}
             except EarshotError as error:
                 self._devices[way], card.problem = {"cause": error.cause, "fix": error.fix}, str(error)
         found = card.problem == Card.problem
@@ -66,6 +66,8 @@ class _Child:
             deadline = time.monotonic() + FIRST_CALLBACK_S + 2
             while card.problem == Card.problem and time.monotonic() < deadline:
                 time.sleep(0.01)
+            for way, stream in card.streams.items():  # together, they may take other formats than apart
+                self._devices[way] = {"detail": f"{stream}, {stream.form.channels} ch"}
         return Rig(settings, card, capture, mixer)
 
     def handle(self, head: Document, body: bytes) -> wire.Message:

@@ -59,7 +59,7 @@ class Sound:
         if "cause" in own or (problem and not _is_only_about(other, problem)):
             wanted, user = getattr(self._settings.audio, way), cards.User(**look["user"])
             fix = f"{own.get('fix', '')} `sudo earshot setup` lists and tries the devices.".strip()
-            deeper = cards.explain(self._machine, way, wanted, user)
+            deeper = None if "detail" in own else cards.explain(self._machine, way, wanted, user)
             raise deeper or Fail("no_device", own.get("cause", problem), fix)
         if problem and not own:
             raise Skip("not opened while the other half of the card fails")

@@ -46,7 +46,8 @@ class Daemon:
 
             self._remote = remote.Remote(settings, self._wake.set)
         publish = self._remote.link.publish if self._remote else lambda *_: False
-        self._pipeline = Pipeline(settings, AlsaCard(settings.audio), self._on_turn, publish)
+        self._card = AlsaCard(settings.audio)
+        self._pipeline = Pipeline(settings, self._card, self._on_turn, publish)
         self._panel = Panel(settings.gpio, buttons_for(self._pipeline))
         self._runs = Runs(Path(settings.device.state_dir))
         self._tuner = Tuner(self._pipeline, loaded, load)
@@ -105,16 +106,19 @@ class Daemon:
     def _supervise(self, hung_up: Callable[[], bool]) -> str:
         """Returns why it ends."""
         pipeline, remote, announced = self._pipeline, self._remote, False
-        supervisor = self._supervisor
+        supervisor, attempts = self._supervisor, 0
+        systemd.notify_ready()  # even without a card: the boot and `systemctl restart` wait for this
         while not supervisor.gave_up:
             self._wake.clear()
-            if supervisor.look():
+            # A restart may cure a card that has stopped, but it brings none that was never there.
+            searching = not self._card.streams and self._card.attempts > attempts
+            attempts = self._card.attempts
+            if supervisor.look() or searching:
                 systemd.feed_watchdog()
             self._health.stalled = supervisor.stalled
             self._microphone.look()
             if not announced and pipeline.parts.ears.detector.position and not pipeline.card.problem:
                 announced = True
-                systemd.notify_ready()
                 log.info("Earshot is ready. Say something.")
                 pipeline.parts.household.start()
                 pipeline.parts.make_phrases(lambda: pipeline.state == "idle")

@@ -4,16 +4,16 @@ import queue
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from math import log10
 from typing import Any
 
 import numpy as np
-import pyaudio
 
 from device.audio import devices, tones
 from device.audio.card import Format
 from device.audio.convert import Resampler, to_samples
+from device.audio.streams import BOTH, Callback, Stream, Streams
 from device.messages.errors import EarshotError
 from device.settings.schema import Audio
 
@@ -27,8 +27,7 @@ def offered(way: devices.Way) -> dict[str, int]:
     """The channels of each device, by the text that chooses it."""
     portaudio = devices.open_portaudio()
     try:
-        infos = map(portaudio.get_device_info_by_index, range(portaudio.get_device_count()))
-        found = {info["name"]: count for info in infos if (count := info[f"max{way.title()}Channels"])}
+        found = {device.name: device.channels for device in devices.listed(portaudio, way)}
     finally:
         portaudio.terminate()
     return dict(zip(lasting_names(list(found)), found.values(), strict=True))
@@ -43,25 +42,22 @@ def lasting_names(names: list[str]) -> list[str]:
     ]
 
 
+def _idle(form: Format, _: bytes | None, count: int, *__: Any) -> bytes:
+    return bytes(2 * count * form.channels)
+
+
 @contextmanager
-def _chosen(settings: Audio, way: devices.Way) -> Iterator[tuple[str, Format, Callable[..., Any]]]:
-    """The device's name and format, and what opens it. Callbacks, since a read can hang on a lost card."""
-    portaudio = devices.open_portaudio()
+def _opened(settings: Audio, way: devices.Way, callback: Callback) -> Iterator[Stream]:
+    """One direction, with the other open beside it as in the daemon. A read could hang on a lost card."""
     try:
-        device, form = devices.choose(portaudio, way, settings)
-        where = {way: True, f"{way}_device_index": device.index}
-        where["frames_per_buffer"] = form.rate // BLOCKS_A_SECOND
-
-        def start(callback: Callable[..., Any]) -> Any:
-            return portaudio.open(
-                form.rate, form.channels, pyaudio.paInt16, stream_callback=callback, **where
-            )
-
-        yield device.name, form, start
+        with closing(Streams(settings)) as streams:
+            try:
+                streams.select()
+            except EarshotError:  # if the other direction is at fault, its own step says so
+                streams.select([way])
+            yield streams.open(1000 // BLOCKS_A_SECOND, dict.fromkeys(BOTH, _idle) | {way: callback})[way]
     except OSError as error:
         raise EarshotError(f"The sound card would not open ({error}).", "Stop whatever holds it.") from None
-    finally:
-        portaudio.terminate()
 
 
 def _db(samples: Any) -> float:
@@ -73,13 +69,10 @@ def measure(settings: Audio, seconds: float, show: Callable[[float], None] | Non
     blocks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     gain, heard = 10 ** (settings.input_gain_db / 20), []
 
-    def capture(data: bytes, *_: Any) -> tuple[None, int]:
-        blocks.put(data)
-        return None, pyaudio.paContinue
-
-    with _chosen(settings, "input") as (name, form, start):
+    with _opened(settings, "input", lambda _, data, *__: blocks.put(data)) as stream:
+        name, form = stream.device.name, stream.form
         channel = form.channel(settings.input_channel) - 1
-        start(capture)
+        stream.handle.start_stream()
         for _ in range(round(seconds * BLOCKS_A_SECOND)):
             try:
                 block = np.frombuffer(blocks.get(timeout=STALL_S), np.int16)
@@ -94,7 +87,7 @@ def measure(settings: Audio, seconds: float, show: Callable[[float], None] | Non
 def judge(name: str, samples: Any, channel: int, gain: float, spoken: bool) -> str:
     peaks, own = [_db(column * gain) for column in samples.T], samples[:, channel]
     peak, best = peaks[channel], int(np.argmax(peaks))
-    dead, faint = not own.any(), spoken and peak < FAINT_DB
+    dead, faint = not np.ptp(own), spoken and peak < FAINT_DB
     if (dead or faint) and peaks[best] > peak + LOUDER_DB:
         raise EarshotError(f'"{name}" has its sound on channel {best + 1}.', f"Choose channel {best + 1}.")
     if dead:
@@ -110,19 +103,21 @@ def judge(name: str, samples: Any, channel: int, gain: float, spoken: bool) -> s
 
 
 def play(settings: Audio) -> str:
-    with _chosen(settings, "output") as (name, form, start):
+    left = b""
+
+    def render(form: Format, _: None, count: int, *__: Any) -> bytes:
+        nonlocal left
+        size = 2 * count * form.channels
+        block, left = left[:size], left[size:]
+        return block.ljust(size, b"\0")
+
+    with _opened(settings, "output", render) as stream:
+        name, form = stream.device.name, stream.form
         bell = (np.frombuffer(tones.bell(), np.int16) // 2).astype(np.float32)
         # An amplifier eats the start, and closing a stream loses the end.
         sound = np.pad(to_samples(Resampler(tones.RATE, form.rate)(bell, last=True)), form.rate // 3)
         left = sound.repeat(form.channels).tobytes()
-
-        def render(_: None, count: int, *__: Any) -> tuple[bytes, int]:
-            nonlocal left
-            size = 2 * count * form.channels
-            block, left = left[:size], left[size:]
-            return block.ljust(size, b"\0"), pyaudio.paContinue
-
-        start(render)
+        stream.handle.start_stream()
         deadline = time.monotonic() + len(sound) / form.rate + STALL_S
         while left:
             if time.monotonic() > deadline:

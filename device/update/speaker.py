@@ -62,7 +62,7 @@ class Speaker:
         time.sleep(POLL_S)
 
     def restart(self) -> None:
-        # Not waited for: systemd allows a start far longer than a trial, and one without a card never ends.
+        # Not waited for: systemd allows a start far longer than a trial.
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(["systemctl", "restart", "--no-block", SERVICE], timeout=60, check=False)
 

@@ -107,9 +107,13 @@ class Cards:
         return True
 
 
+def choose(cards, audio):
+    return next(devices.supported(cards, devices.find(cards, "input", audio.input), "input", audio))
+
+
 @pytest.mark.parametrize(("channels", "rate"), [(1, 48_000), (2, 44_100), (6, 16_000)])
 def test_it_takes_what_the_card_offers(channels, rate):
-    _, form = devices.choose(Cards("ReSpeaker (hw:2,0)", channels, rate), "input", Audio(input="respeaker"))
+    form = choose(Cards("ReSpeaker (hw:2,0)", channels, rate), Audio(input="respeaker"))
     assert form == Format(rate, channels)
 
 
@@ -118,7 +122,7 @@ def test_it_takes_what_the_card_offers(channels, rate):
 )
 def test_a_wrong_device_or_channel_names_the_choices(audio, hint):
     with pytest.raises(EarshotError, match=hint):
-        devices.choose(Cards("ReSpeaker", 2, 48_000), "input", Audio(**audio))
+        choose(Cards("ReSpeaker", 2, 48_000), Audio(**audio))
 
 
 @pytest.mark.parametrize(
