@@ -5,6 +5,7 @@ while the earlier ones play, so it may be a few times as long as they are, up to
 """
 
 import re
+import string
 from collections.abc import Iterator
 
 from device.answer.speakable import Speakable
@@ -29,6 +30,9 @@ _JOINT = re.compile(
     r"|in|on|at|for|with|without|from|to|by|about|after|before|during|between|through|into|as) )"
     r"|(?=但是|而且|并且|因为|所以|如果|然后|或者|以及|不过|虽然|同时|为了|通过|可以|需要)"
 )
+# A figure is read rightly only together with its unit, its sign and the word before it.
+_OUTSIDE_A_FIGURE = re.compile(r"(?<![\d$€£¥×÷=≈≤≥+–°²³%)-]) (?![IVXL]+\b)(?=[^\d$€£¥×÷=≈≤≥+–(-])")
+_IN_A_FIGURE = string.digits + string.ascii_letters + ".,:/~-–+×÷=$¥%°℃"
 
 # These stand before a name or an example, so they end no sentence.
 _TITLES = vocabulary("mr mrs ms dr prof mt rev gen sen rep gov capt lt sgt col vs e.g i.e cf approx n°")
@@ -168,7 +172,9 @@ class Clauses:
             return min(pauses + joints)
         if most == len(text):
             return 0
-        return text.rfind(" ", least, most + 1) + 1 or text.rfind("的", least, most) + 1 or most
+        spaces = [space.end() for space in _OUTSIDE_A_FIGURE.finditer(text, least, most + 2)]
+        cut = spaces[-1] if spaces else text.rfind("的", least, most) + 1
+        return cut or len(text[:most].rstrip(_IN_A_FIGURE)) or most
 
 
 def split(text: str) -> Iterator[str]:

@@ -202,7 +202,7 @@ class Speakable:
             return None
         run, after = held[: -len(rest)], rest[0]
         if char == "~":
-            meant = len(run) == 1 and after.isdigit()
+            meant = len(run) == 1 and (after.isdigit() or after in "$€£¥-−" or before == after == " ")
         elif char == "_":
             meant = _in_word(before) and _in_word(after)
         elif len(run) == 1:

@@ -6,8 +6,8 @@ from device.audio import espeak
 from device.net.cancel import Cancel
 from device.settings.schema import Language
 from device.tts.base import Chunk, Voice
-from device.tts.english import spell_times
-from device.tts.mandarin import spell_figures
+from device.tts.spelling import spoken
+from device.tts.text import letters
 
 
 class Espeak(Voice):
@@ -20,5 +20,5 @@ class Espeak(Voice):
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[Chunk]:
         cancel.check()
-        text = spell_figures(text) if "zh" in self.languages else spell_times(text)
-        yield Chunk(*espeak.say(text, self._options))
+        if letters(text := spoken(text, self.languages[0])):
+            yield Chunk(*espeak.say(text, self._options))

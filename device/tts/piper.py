@@ -7,8 +7,10 @@ from pathlib import Path
 
 from device.messages.errors import UsageError
 from device.net.cancel import Cancel
+from device.settings.schema import Language
 from device.tts.base import Chunk, Voice
-from device.tts.english import spell_times
+from device.tts.spelling import spoken
+from device.tts.text import letters
 from device.workers.worker import Worker
 
 CLAUSE_TIMEOUT_S = 30.0
@@ -28,11 +30,14 @@ def pieces(text: str) -> list[str]:
     return [text]
 
 
-def _speaks_chinese(config_file: Path) -> bool:
+def _language(config_file: Path) -> Language | None:
+    """None for a third language, whose figures are left to espeak-ng."""
     try:
         config = json.loads(config_file.read_bytes())
         names = (config.get("language", {}).get("code", ""), config.get("espeak", {}).get("voice", ""))
-        return any(name.startswith(("zh", "cmn")) for name in names)
+        if any(name.startswith(("zh", "cmn")) for name in names):
+            return "zh"
+        return "en" if any(name.startswith("en") for name in names) else None
     except (OSError, ValueError, AttributeError):
         fix = "Fetch it again; `earshot models pull` mends a built-in voice."
         raise UsageError(f"{config_file} is not the JSON of a Piper voice.", fix) from None
@@ -43,7 +48,8 @@ class Piper(Voice):
 
     def __init__(self, model: Path, speed: float = 1.0) -> None:
         self.identity = f"piper {model.name} {model.stat().st_size} {speed}"
-        self.languages = ("zh",) if _speaks_chinese(Path(f"{model}.json")) else ("en",)
+        self._language = _language(Path(f"{model}.json"))
+        self.languages = (self._language or "en",)
         self._worker = Worker("The Piper voice", "device.tts.piper_child", str(model), str(speed))
 
     def start(self) -> None:
@@ -51,8 +57,8 @@ class Piper(Voice):
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[Chunk]:
         cancel.check()
-        if "en" in self.languages:
-            text = spell_times(text)
+        if self._language and not letters(text := spoken(text, self._language)):
+            return
         for piece in pieces(text):
             result, pcm = self._worker.call({"text": piece}, b"", CLAUSE_TIMEOUT_S)
             cancel.check()

@@ -13,6 +13,7 @@ from device.net.failover import Provider, Roster
 from device.settings.schema import Language
 from device.tts.base import Chunk, Reading, Voice, Words
 from device.tts.seams import Seams
+from device.tts.spelling import after_clause
 from device.tts.text import HAN_RUN, language_of, letters, without_tags
 
 T = TypeVar("T", bound=Words | Chunk)
@@ -83,6 +84,7 @@ class _Routed(Reading):
         self._latencies: dict[Provider[Voice], float | None] = {}
         self._audible: set[Provider[Voice]] = set()
         self._asked_at = self._plays_until = -inf
+        self._clause = self._before = ""
 
     @property
     def streams(self) -> bool:
@@ -99,6 +101,7 @@ class _Routed(Reading):
     def speak(self, text: str) -> Iterator[Chunk]:
         self.follow(text)
         language = self._router.latest = self._language
+        text = after_clause(text, self._before, language)
         voice, chinese = self._chosen[language].service, self._chosen["zh"].service
         # An English voice would skip a Chinese word, or call each character "Chinese letter".
         parts = [text] if voice is chinese or "zh" in voice.languages else HAN_RUN.split(text)
@@ -119,6 +122,8 @@ class _Routed(Reading):
 
     def follow(self, text: str) -> None:
         self._language = language_of(text, self._language)
+        if text != self._clause:  # the same clause comes again when a fallback takes over
+            self._before, self._clause = self._clause, text
 
     def give_way(self, error: ServiceError) -> bool:
         self._failed.append(failed := self._chosen[self._speaking])

@@ -1,5 +1,6 @@
 """A Wyoming server's voice. Each clause is a plain `synthesize`, which every version understands."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,9 +15,11 @@ from device.tts.base import Chunk
 from device.tts.pcm_body import Format, Pcm
 from device.tts.remote import Meter
 from device.tts.socket_voice import SocketReading, SocketVoice
-from device.tts.text import languages_in_name
+from device.tts.spelling import spoken
+from device.tts.text import language_of, languages_in_name
 
 EXAMPLE = "tcp://HOST:10200"
+_FIGURE = re.compile(r"[0-9¼-¾]|\b[IVX]{2,}\b")
 
 
 class WyomingVoice(SocketVoice[Connection]):
@@ -25,12 +28,16 @@ class WyomingVoice(SocketVoice[Connection]):
         super().__init__(endpoint, settings, network)
         self.crossfade_ms = settings.crossfade_ms
         self.languages = languages_in_name(settings.voice) or (language,)
+        # Most such servers run Piper. A voice of a third language must not be given English words.
+        self._spells = not languages_in_name(settings.voice) or settings.voice.startswith(("en", "zh"))
 
     def _connect(self, cancel: Cancel) -> Connection:
         return Connection(self.endpoint, cancel)
 
     def say(self, reading: SocketReading[Connection], meter: Meter) -> Iterator[Chunk]:
         data: dict[str, Any] = {"text": meter.text}
+        if self._spells and _FIGURE.search(meter.text):
+            data["text"] = spoken(meter.text, language_of(meter.text, self.languages[0])) or meter.text
         if self.settings.voice:
             data["voice"] = {"name": self.settings.voice}
 

@@ -13,10 +13,9 @@ from device.audio.espeak import VOICES
 from device.messages.errors import Cancelled, Fault, UsageError
 from device.net.cancel import Cancel
 from device.settings.schema import Device, Settings, Tts
-from device.tts.english import spell_times
 from device.tts.espeak import Espeak
-from device.tts.mandarin import spell_figures
 from device.tts.piper import Piper, pieces
+from device.tts.spelling import spoken
 from device.tts.table import voice_for
 from tests.net.support import fails
 from tests.tts.support import say
@@ -25,23 +24,23 @@ needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs e
 FIGURES = {
     "15:05，2:00": "十五点零五分，两点",
     "2026年12月2日": "二零二六年十二月二日",
-    "-3.5°C，50%": "负三点五摄氏度，百分之五十",
+    "-3.5°C，50%": "零下三点五摄氏度，百分之五十",
     "110，1,005，20030，0": "一百一十，一千零五，两万零三十，零",
     "第2天，2个，12点": "第二天，两个，十二点",
-    "13800138000": "一三八零零一三八零零零",
+    "13800138000": "幺三八，零零幺三，八零零零",
 }
 
 
 @pytest.mark.parametrize(("figures", "words"), FIGURES.items())
 def test_figures_are_spelt_in_chinese(figures, words):
-    assert spell_figures(figures) == words
+    assert spoken(figures, "zh") == words
 
 
 @needs_espeak
 def test_clock_times_are_read_as_people_say_them():
-    spelt = spell_times("10:05 AM, 7:00pm, 07:00, 15:00 or 9:01.")
-    assert spelt == "10 oh 5 AM, 7 pm, 7 o'clock, 15 hundred or 9 oh 1."
-    assert spell_times(others := "10:30, 1:02:03, 25:05 and 1:000") == others
+    spelt = spoken("10:05 AM, 7:00pm, 07:00, 15:00 or 9:01.", "en")
+    assert spelt == "10 oh 5 AM, 7 PM, 7 o'clock, 15 hundred or 9 oh 1."
+    assert spoken("10:30 or 1:02:03", "en") == "10 30 or 1 hour 2 minutes 3 seconds"
     assert say(Espeak("en"), "10:05") == say(Espeak("en"), "10 oh 5")
 
 
