@@ -60,6 +60,8 @@ class Answerer:
 
     def remember(self, exchange: Exchange, said: str) -> None:
         exchange.said, repeated = said, self._history.last_reply
+        if not said:
+            exchange.asks = None  # a later "okay" is no answer to a question that was never heard
         self._history.add(exchange)
         self._actions.undo.end_turn(spoke=bool(said) and tuple(exchange.clauses) != repeated)
         if exchange.kind == "hint" and said:

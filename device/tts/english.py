@@ -292,7 +292,8 @@ _RULES: tuple[Rule, ...] = (
         lambda f: one_by_one(f[0]),
     ),
     (
-        rf"({_CODE_CUE} #?[A-Z]{{0,3}} ?)([0-9]{{3,}}(?:[- ][0-9]{{2,}})*|[0-9](?:-[0-9]){{2,}}){_NOT_A_CODE}",
+        rf"({_CODE_CUE} #?[A-Z]{{0,3}} ?)"
+        rf"([0-9]{{3,}}(?:[- ][0-9]{{2,}})*|[0-9](?:-[0-9]){{2,}}){_NOT_A_CODE}",
         lambda f: f"{f[1].replace('#', '')} {one_by_one(f[2])} ",
     ),
     (rf"{_START}(?<![$£€])[0-9]{{2}}[1-9]-[0-9]{{4}}\b{_NOT_A_CODE}", lambda f: one_by_one(f[0])),

@@ -108,6 +108,13 @@ def test_the_llm_cannot_answer_for_the_person(after, llm, name, args):
     assert one.ask("yes").startswith("Okay") and state() != before
 
 
+def test_a_question_that_was_never_played_cannot_be_agreed_to(after):
+    one, house = after(DINNER)
+    one.ask("forget everything", heard="")
+    one.ask("okay")
+    assert house.it.memory.everything()
+
+
 def test_programs_are_not_asked(after):
     _, house = after(DINNER, *ALARMS)
     assert house.do("forget", Door.CLI, text="dinner") == "Okay, I've forgotten: dinner is at six."
