@@ -12,7 +12,8 @@ QUESTION_WORDS = vocabulary("is are am was were do does did has what whats which
 _AFTER_NO = vocabulary(
     "no set turn make stop cancel delete remove wake remind add "
     "start put change lower raise increase decrease "
-    "speak be shut never nevermind forget undo scratch please just i can could thats its youre"
+    "speak be shut never nevermind forget undo scratch wait sorry "
+    "actually please just i can could thats its youre"
 )
 _ASKS_WHETHER = vocabulary("吗 呢 知 问 诉")
 _ASKS_TO = vocabulary("能 可 帮 好 麻")

@@ -27,11 +27,12 @@ _NOT_IN_A_NAME = NEGATIONS | vocabulary(
     "am pm m oclock "
     "的 个 把 我 你 这 那 所 全 都 么 吗 几 半 钟 秒 时 器 设 定 和 请 帮 取 消 停 后 再 了 第"
 )
-# Verbs that act on a timer or an alarm, and are no activity that one is named after.
+# Words that say what to do with a timer or an alarm, and are no activity that one is named after.
 _OPERATION = re.compile(
     r"\b(?:(?:re|un)?(?:set|start|pause|do|schedule)|stop|cancel|resume|check|delete|remove|clear|change|edit"
     r"|modify|update|adjust|move|delay|postpone|extend|shorten|lengthen|increase|decrease|reduce|add|subtract"
     r"|snooze|skip|disable|enable|dismiss|silence|mute|kill|end|keep|replace|rename|turn|switch)\b"
+    r"|\b(?:regular|permanent|routine|standing)\b|固定|长期"  # these ask for a repeat
     r"|关[闭掉]|删|清[除空]|[修更]改|改[成为到]|延[长迟]|推迟|提前|缩短"
     r"|[增添]加|减少|继续|恢复|重[置新启]|跳过|^新$|[排订]好"
 )
@@ -63,7 +64,7 @@ _REPEAT = re.compile(
     r"|每|天天|工作日|重复|循环|隔[一两天周]"
 )
 _DAY = re.compile(
-    rf"\b(?:(?:today|tonight|tonite|tomm?orr?ow|tmrw?|yesterday|{_WEEKDAY}|weekend|weekday|workday)s?"
+    rf"\b(?:(?:today|tonight|tonite|tomm?orr?ow|tmrw?|yesterday|{_WEEKDAY}|overmorrow|(?:week|work)(?:end|day|night))s?"
     rf"|on the {_ORDINAL}(?! floor)"
     r"|mon|tues?|wed|thu(?:rs?)?|fri|(?:on|this|next) (?:sat|sun)"
     r"|january|february|april|june|july|august|september|october|november|december"
@@ -75,7 +76,7 @@ _DAY = re.compile(
     rf"|week|month|year|spring|summer|autumn|fall|winter)"
     rf"|(?:in|after) (?:{_COUNT} )+(?:days?|weeks?|fortnight|months?|years?)"
     r"|(?:days?|weeks?|months?|years?) (?:from|after|before|later|time)|(?:days?|weeks?|months?|eve)$"
-    r"|(?:on|at|by|before|after) (?:\w+ )?(?:christmas|xmas|easter"
+    r"|(?:on|at|in|by|before|after|during|over) (?:\w+ )?(?:ramadan|lent|christmas|xmas|easter"
     r"|thanksgiving|halloween|new years?|valentines"
     r"|birthday|anniversary|payday|holidays?)|on (?:\w+ ){1,3}(?:day"
     r"|eve)|(?:christmas|new years) (?:day|eve|morning))\b"
@@ -105,7 +106,7 @@ _SECOND_THOUGHT = re.compile(
     r"|(?:actually|or|and|but|not|again) (?:at|in|make it) (?:\d|an? |half|"
     rf"(?:{'|'.join(sorted(NUMBER_WORDS))})\b)|actually (?:no|not"
     rf"|dont))|\b(?:no|not|dont|instead|unless \w.*)$"
-    r"|算了|不对|不用了|不要了|不是.*点|改成.*点"
+    r"|算了|不对|不[用要].{0,6}了$|不是.*点|改成.*点"
 )
 _SECOND_COMMAND = re.compile(
     r"\bremind(?:er)?s?\b|\b(?:and|then|also) (?:wake me|(?:set|start|cancel|stop) .*\b(?:timer|alarm))"
@@ -126,7 +127,7 @@ _STATES = vocabulary(
 )
 _VAGUE = re.compile(
     r"(?:it|that|this|me|about|everything|all)(?: .*)?|[了吧它啊住]|(?:了|所有|全部|一切|[这那][个些件]).*"
-    r"|i (?:dont need|said|asked) (?:it|that|anything)"
+    r"|i (?:dont need|said|asked) (?:it|that|anything)|(?:the|my) (?:timer|alarm|reminder)s?"
 )
 _CHINESE_QUESTION = re.compile("[吗呢]$|没有?$|什么|怎么|如何|多少|哪|谁")
 _CHINESE_NOUN_PHRASE = re.compile(

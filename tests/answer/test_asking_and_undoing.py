@@ -143,7 +143,7 @@ def test_it_asks_for_what_a_reminder_lacks(after, said, reply):
     ("command", "undo", "reply"),
     [
         ("set a timer for 5 minutes", "cancel that", "Okay, I cancelled the 5 minute timer."),
-        ("wake me at 7 am", "no, scratch that", "Okay, I cancelled the 7 AM alarm."),
+        ("wake me at 7 am", "no wait, scratch that", "Okay, I cancelled the 7 AM alarm."),
         (DINNER, "forget that", "Okay, I've forgotten: dinner is at six."),
         ("十分钟后提醒我吃药", "取消", "好的， 已取消“吃药”的提醒。"),
     ],

@@ -25,7 +25,8 @@ REFUSED = {
         remind me to call mum on 12/25 at 5|remind me at 7 to call mum in the evening
         八点提醒我明天交房租|九点提醒我周五开会|提醒我三月十六日的会议|提醒我九点交一月一号的房租""",
     "a repeat": """set a weekly alarm for 7|set a recurring alarm for 7|set a repeating timer for 5 minutes
-        remind me at 8 to take my pills daily|提醒我八点每天吃药|定个七点的重复闹钟""",
+        remind me at 8 to take my pills daily|提醒我八点每天吃药|定个七点的重复闹钟
+        set a weeknight alarm at 10|set a regular alarm for 7""",
     "a verb as a name": """prolong timer for 5 minutes|reset the timer for 10 minutes|五分钟后关闭计时器
         change timer to 15 seconds|五分钟延长计时器|pause the timer for 5 minutes""",
     "a change of mind": """remind me at 5 to call mum, no, at 6|remind me to call mum not at 5
