@@ -55,6 +55,16 @@ class Reply(msgspec.Struct):
         return " ".join(re.sub("<[^<>]*>", " ", (speech.ssml and speech.ssml.speech) or "").split())
 
 
+def _other_port(endpoint: Endpoint) -> str:
+    if endpoint.tls or endpoint.port not in (80, 8123):
+        return ""
+    other = dataclasses.replace(endpoint, port=8123 if endpoint.port == 80 else 80)
+    return (
+        "A new Home Assistant OS listens on port 80, and other installations on 8123: "
+        f'try {endpoint.section}.url = "http://{other.authority}".'
+    )
+
+
 class HomeClient:
     """Each request has a connection of its own, to tell a failure before sending from one after."""
 
@@ -62,7 +72,8 @@ class HomeClient:
         endpoint = Endpoint.of("Home Assistant", section, service, "http", URL, network)
         endpoint.require_key()
         base = re.sub(r"/api(/conversation/process)?/*$", "", endpoint.path)
-        self._endpoint, self._keep_warm = dataclasses.replace(endpoint, path=base), network.keep_warm
+        self._endpoint = dataclasses.replace(endpoint, path=base, address_hint=_other_port(endpoint))
+        self._keep_warm = network.keep_warm
         self._headers = {
             "User-Agent": "earshot",
             "Authorization": f"Bearer {endpoint.key}",
@@ -98,7 +109,8 @@ class HomeClient:
         with self._connection(cancel, deadline) as wire:
             said = self._request(wire, "/api/", None, cancel, deadline)
         if b"API running" not in said:
-            raise self._endpoint.error(Fault.BAD_REPLY, "did not answer as Home Assistant does")
+            did = "did not answer as Home Assistant does"
+            raise self._endpoint.error(Fault.BAD_REPLY, did, fix=self._endpoint.address_hint)
 
     def process(self, request: dict[str, Any], cancel: Cancel, deadline: float) -> Reply:
         """Raises Unconfirmed, or another ServiceError if it surely did nothing, or Cancelled."""
@@ -130,7 +142,14 @@ class HomeClient:
             wire.close()
             wire = None
         limit = min(deadline, time.monotonic() + self._endpoint.timeout_s)
-        wire = wire or dial(self._endpoint, limit, cancel)
+        try:
+            wire = wire or dial(self._endpoint, limit, cancel)
+        except ServiceError as error:
+            if error.fault is not Fault.TIMEOUT:
+                raise
+            # A firewall makes a closed port look like this.
+            fix = f"{error.fix} {self._endpoint.address_hint}".strip()
+            raise ServiceError(error.fault, error.cause, fix) from None
         with contextlib.closing(wire), cancel.hook(wire.close):
             yield wire
 

@@ -10,11 +10,11 @@ from device.asr.base import Recogniser, Stream, Traits, Transcript
 from device.asr.socket_stream import SocketStream
 from device.asr.text import join
 from device.messages.base import RATE
-from device.messages.errors import Fault
+from device.messages.errors import Fault, ServiceError
 from device.net.cancel import Cancel
 from device.net.doubao import failure, login
 from device.net.doubao_frames import Frame, Kind, decode, encode
-from device.net.endpoint import Endpoint
+from device.net.endpoint import Endpoint, Refusal
 from device.net.websocket import Closed, WebSocket
 from device.settings.asr import AsrProvider
 from device.settings.schema import Language, Network
@@ -22,7 +22,7 @@ from device.settings.schema import Language, Network
 log = logging.getLogger(__name__)
 
 URL = "wss://openspeech.bytedance.com/api/v3/sauc/bigmodel_async"
-RESOURCE_ID = "volc.bigasr.sauc.duration"
+RESOURCE_IDS = ("volc.bigasr.sauc.duration", "volc.seedasr.sauc.duration")  # models 1.0 and 2.0
 _EMPTY_AUDIO = 45000002
 
 
@@ -109,7 +109,8 @@ class Doubao(Recogniser):
         self, settings: AsrProvider, language: Language, network: Network, section: str = "asr"
     ) -> None:
         self._endpoint = Endpoint.of("Doubao", section, settings, "ws", URL, network)
-        self._headers = login(self._endpoint, settings.app_id, settings.resource_id or RESOURCE_ID)
+        resources = (settings.resource_id,) if settings.resource_id else RESOURCE_IDS
+        self._logins = [login(self._endpoint, settings.app_id, resource) for resource in resources]
         self._config = msgspec.json.encode(
             {
                 "user": {"uid": "earshot"},
@@ -127,8 +128,32 @@ class Doubao(Recogniser):
         )
 
     def open(self) -> Stream:
+        """A new application is granted only model 2.0. What works is tried first from then on."""
+        first, *others = self._logins
+        try:
+            return self._open(first)
+        except Refusal as refusal:
+            if refusal.status != 403 or not others:
+                raise
+            try:
+                stream = self._open(others[0])
+            except Refusal as second:
+                if second.fault is not Fault.KEY_REFUSED:
+                    raise
+                if refusal.fault is not Fault.KEY_REFUSED:
+                    raise refusal from None
+                section = self._endpoint.section
+                fix = (
+                    f"Check {section}.api_key. Both {' and '.join(RESOURCE_IDS)} were refused: "
+                    f"set {section}.resource_id if the application has another."
+                )
+                raise ServiceError(refusal.fault, refusal.cause, fix) from None
+        self._logins = [*others, first]
+        return stream
+
+    def _open(self, credentials: dict[str, str]) -> Stream:
         request_id = str(uuid.uuid4())
-        headers = self._headers | {"X-Api-Connect-Id": request_id, "X-Api-Request-Id": request_id}
+        headers = credentials | {"X-Api-Connect-Id": request_id, "X-Api-Request-Id": request_id}
         socket = WebSocket(self._endpoint, self._endpoint.query, headers, Cancel())
         log.debug("Doubao's log id is %s", self._endpoint.quote(socket.headers.get("x-tt-logid", "absent")))
         return _DoubaoStream(self._endpoint, socket, self._config)

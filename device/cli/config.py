@@ -7,6 +7,7 @@ from typing import Any
 
 from device.cli.output import plain, print_json, progress
 from device.settings.load import DEFAULT, Loaded
+from device.settings.retired import notices
 from device.settings.secrets import masked
 from device.store.models import ModelStore, piper_voice
 
@@ -25,10 +26,13 @@ def _check(loaded: Loaded, as_json: bool) -> None:
         from device.answer.owners import read_commands
 
         read_commands(loaded.settings.commands.file)
+    warnings = [f"{notice.cause} {notice.fix}" for notice in notices(loaded.settings)]
     if as_json:
-        print_json({"ok": True, "file": loaded.file and str(loaded.file)})
+        print_json({"ok": True, "file": loaded.file and str(loaded.file), "warnings": warnings})
     else:
         print(plain(f"The settings are valid ({loaded.file or 'there is no settings file'})."))
+        for warning in warnings:
+            print(plain(f"Warning: {warning}"))
 
 
 def _show(values: dict[str, Any], sources: dict[str, str]) -> None:

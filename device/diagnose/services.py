@@ -1,13 +1,15 @@
 """A real request to each configured service, fallbacks too. Each check can be called alone."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from device.answer import table as llm
 from device.asr import table as asr
 from device.diagnose.checks import Fail, Probe, Skip, Warn
-from device.messages.errors import EarshotError, Fault, ServiceError
+from device.messages.errors import Caveat, EarshotError, Fault, ServiceError
 from device.net.cancel import Cancel
+from device.settings.retired import Notice, notices
 from device.settings.schema import Settings
 from device.tts import table as tts
 from device.tts.espeak import Espeak
@@ -33,12 +35,17 @@ def code_of(error: EarshotError, usual: str = "error") -> str:
     return fault.value if fault else usual
 
 
-def judged(section: str, probe: Probe) -> str:
+def judged(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
     try:
         said = probe()
     except ServiceError as error:
         then = EDIT if error.fault in _IN_THE_SETTINGS else "" if "`" in error.fix else _AGAIN
         raise Fail(code_of(error), error.cause, f"{error.fix} {then}".strip()) from None
+    if isinstance(said, Caveat):
+        raise Warn(said.code, str(said), said.fix)
+    if own := [notice for notice in retiring if notice.section == section]:
+        cause, fix = " ".join(notice.cause for notice in own), " ".join(notice.fix for notice in own)
+        raise Warn("retiring", f"{said}. {cause}", fix)
     if (took := re.search(r"(\d+) ms$", said)) and int(took[1]) > SLOW_MS:
         fix = f"If the round trip is good, choose a quicker {section}.model; `earshot bench` compares two."
         raise Warn("slow", f"It works, but slowly: {said}.", fix)
@@ -52,7 +59,8 @@ def _no_llm() -> str:
 def probes(settings: Settings) -> dict[str, Probe]:
     """By section: "asr", "asr.fallback.1", "llm", "tts", ... Run one with `checks.attempt`."""
     found = asr.probes(settings) | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
-    return {section: partial(judged, section, probe) for section, probe in found.items()}
+    retiring = list(notices(settings))
+    return {section: partial(judged, section, probe, retiring) for section, probe in found.items()}
 
 
 def last_voice(settings: Settings) -> str:

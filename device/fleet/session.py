@@ -21,6 +21,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from device.messages.backoff import pause_s
 from device.messages.errors import EarshotError
+from device.net.route import strictness_fix
 from device.settings.schema import Mqtt
 
 KEEP_ALIVE_S = 30
@@ -223,7 +224,7 @@ class Session:
         if isinstance(error, ssl.SSLCertVerificationError):
             return EarshotError(
                 f"{self.name} has a certificate that is not trusted: {error.verify_message.rstrip('.')}.",
-                "Check mqtt.ca_file, the host name and this device's clock.",
+                strictness_fix(error) or "Check mqtt.ca_file, the host name and this device's clock.",
             )
         if isinstance(error, ssl.SSLError | ConnectionResetError):
             return EarshotError(f"{self.name} broke off the handshake.", _CHECK_SCHEME)

@@ -40,5 +40,18 @@ class ServiceError(EarshotError):
         self.fault = fault
 
 
+class Caveat(str):
+    """A probe's report that a service works, though not in full."""
+
+    code: str
+    fix: str
+
+    @classmethod
+    def of(cls, text: str, code: str, fix: str) -> "Caveat":
+        caveat = cls(text)
+        caveat.code, caveat.fix = code, fix
+        return caveat
+
+
 class Cancelled(Exception):
     """The work was abandoned on purpose."""

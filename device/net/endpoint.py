@@ -12,8 +12,9 @@ import msgspec
 
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.messages.nesting import check_nesting
-from device.net.faults import fault_of
-from device.net.route import Proxy, proxy_for, tls_context
+from device.net.faults import fault_of, says_gone
+from device.net.route import Proxy, proxy_for, strictness_fix, tls_context
+from device.settings.retired import retirement_of
 from device.settings.schema import Network, Service
 from device.settings.secrets import secrets_in
 
@@ -35,6 +36,11 @@ class Refusal(ServiceError):
     def __init__(self, fault: Fault, cause: str, fix: str, status: int, said: str) -> None:
         super().__init__(fault, cause, fix)
         self.status, self.said = status, said
+
+    @property
+    def gone(self) -> bool:
+        """Whether the model or the address does not exist there."""
+        return self.fault is Fault.BAD_REQUEST and (self.status in (404, 410) or says_gone(self.said))
 
 
 def header_value(setting: str, value: str) -> str:
@@ -58,6 +64,8 @@ class Endpoint:
     timeout_s: float
     ca_file: str = ""
     proxy: Proxy | None = None
+    model: tuple[str, str] = ("model", "")  # the setting's name and value
+    address_hint: str = ""  # added to the fix when the address may be wrong
 
     @classmethod
     def of(
@@ -95,6 +103,7 @@ class Endpoint:
         endpoint = cls(
             name, section, tls, host, port, parts.path, parts.query, key, settings.connect_timeout_s
         )
+        endpoint = replace(endpoint, model=("model", settings.model))
         if host == urlsplit(own).hostname and not bare:
             endpoint.require_key()
         return endpoint.through(network) if network else endpoint
@@ -133,6 +142,8 @@ class Endpoint:
         return said if len(said) <= MAX_QUOTE else said[:MAX_QUOTE] + "..."
 
     def error(self, fault: Fault, did: str, said: str = "", fix: str = "") -> ServiceError:
+        if not fix and fault is Fault.BAD_REQUEST and says_gone(said):
+            fix = self._gone_fix()
         said = self.quote(said).rstrip(".")
         cause = f"{self.name} at {self.authority} {did}{': ' if said else ''}{said}."
         return ServiceError(fault, cause, fix or self._fix(fault))
@@ -148,7 +159,8 @@ class Endpoint:
                 fix = f"Check the device's clock, which says {now} UTC."
                 return self.error(Fault.TLS, f"has a certificate that {state}", fix=fix)
             case ssl.SSLCertVerificationError():
-                return self.error(Fault.TLS, "has a certificate that is not trusted", error.verify_message)
+                did = "has a certificate that is not trusted"
+                return self.error(Fault.TLS, did, error.verify_message, strictness_fix(error))
             case socket.gaierror():
                 return self.error(Fault.UNREACHABLE, "was not found by name", said)
             case ssl.SSLEOFError() | ConnectionResetError() | ConnectionAbortedError() | BrokenPipeError():
@@ -166,6 +178,10 @@ class Endpoint:
         elif 400 <= status < 500:
             fault = fault_of(status, said, self.host)
             did = _REFUSALS[fault]
+            if fault is Fault.BAD_REQUEST and says_gone(said):
+                fix = self._gone_fix()
+            elif fault is Fault.BAD_REQUEST and status in (404, 410):
+                fix = self._gone_fix(address=True)
         elif status >= 500:
             fault, did = Fault.SERVER_ERROR, "failed"
         else:
@@ -173,10 +189,21 @@ class Endpoint:
         error = self.error(fault, f"{did} (HTTP {status})", explanation(body), fix)
         return Refusal(fault, error.cause, error.fix, status, said)
 
+    def _gone_fix(self, address: bool = False) -> str:
+        key = f"{self.section}.{self.model[0]}"
+        if (known := retirement_of(self.model[1])) and (known.is_past or not address):
+            return f"{known.cause} {known.fix(key)}"
+        if address:
+            fix = (
+                f"The address or the model is wrong, or has been retired. Check {self.section}.url and {key}."
+            )
+            return self.address_hint or fix
+        return f"The model is misspelt, or has been retired. Set {key} to one that the service lists."
+
     def _fix(self, fault: Fault) -> str:
         section = self.section
         return {
-            Fault.UNREACHABLE: f"Check the network and {section}.url.",
+            Fault.UNREACHABLE: f"Check the network and {section}.url. {self.address_hint}".strip(),
             Fault.TIMEOUT: "Check the network and the service's load.",
             Fault.TLS: f"Check {section}.url. For a private CA, set network.ca_file.",
             Fault.KEY_REFUSED: f"Check {section}.api_key, and that it may use this model.",
@@ -194,6 +221,8 @@ def explanation(body: bytes) -> str:
         found = msgspec.json.decode(body)
     except ValueError:
         return body.decode(errors="replace")
+    if isinstance(found, list) and found and isinstance(found[0], dict) and "error" in found[0]:
+        found = found[0]  # Gemini's
     keys = ("error", "message", "err_msg", "description", "detail")
     while isinstance(found, dict) and (inner := next((found[k] for k in keys if found.get(k)), None)):
         found = inner

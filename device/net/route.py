@@ -11,6 +11,14 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 from device.messages.errors import UsageError
 from device.settings.schema import Network
 
+_CA_AGAIN = "the CA's certificate again, from the same key, with "
+_STRICT_CHECKS = {  # by OpenSSL's verify code
+    85: "the server's certificate again with authorityKeyIdentifier=keyid",
+    86: _CA_AGAIN + "subjectKeyIdentifier=hash",
+    89: _CA_AGAIN + "basicConstraints=critical,CA:TRUE",
+    92: _CA_AGAIN + "keyUsage=critical,keyCertSign,cRLSign",
+}
+
 
 @dataclass(frozen=True)
 class Proxy:
@@ -32,6 +40,12 @@ def tls_context(ca_file: str = "") -> ssl.SSLContext:
             why = f"cannot be read ({getattr(error, 'strerror', '')})" if plain else "holds no certificate"
             raise UsageError(f"network.ca_file {why}.", "Give a readable file of PEM certificates.") from None
     return context
+
+
+def strictness_fix(error: ssl.SSLCertVerificationError) -> str:
+    """For a certificate that Python 3.12 accepts and 3.13 refuses. Empty for any other."""
+    lack = _STRICT_CHECKS.get(error.verify_code)
+    return f"Python 3.13 and later check certificates strictly. Issue {lack}." if lack else ""
 
 
 def proxy_for(host: str, network: Network) -> Proxy | None:

@@ -43,6 +43,7 @@ class DoubaoService(RecognitionService):
     idle_limit_s = 8.0
 
     failure = (_BUSY, "server busy")  # what `faults.error_after` brings
+    granted: tuple[str, ...] | None = None  # the application's resource ids; None means any
 
     def _routes(self) -> list[web.RouteDef]:
         return [web.get(self.path, self._listen)]
@@ -61,6 +62,11 @@ class DoubaoService(RecognitionService):
     async def _listen(self, request: web.Request) -> web.StreamResponse:
         if not request.headers.get("X-Api-Resource-Id"):
             return self._refusal(400, "X-Api-Resource-Id is missing")
+        if (
+            self.granted is not None
+            and (resource := request.headers["X-Api-Resource-Id"]) not in self.granted
+        ):
+            return self._refusal(403, f"[resource_id={resource}] requested resource not granted")
         return await self._serve(request)
 
     async def _converse(self, link: Link) -> None:
