@@ -16,10 +16,11 @@ from device.asr.openai import takes_languages
 from device.asr.socket_stream import SocketStream
 from device.asr.text import MAX_TEXT, join
 from device.messages.base import RATE
-from device.messages.errors import Fault, ServiceError
+from device.messages.errors import Fault
 from device.net.cancel import Cancel
 from device.net.endpoint import Endpoint
 from device.net.faults import fault_in
+from device.net.realtime import FAULTS, Error, failure
 from device.net.websocket import Closed, WebSocket
 from device.settings.asr import AsrProvider
 from device.settings.schema import Language, Network
@@ -30,19 +31,6 @@ WIRE_RATE = 24_000
 LEAST_BYTES = 2 * WIRE_RATE // 10  # a commit of less is refused
 MAX_OPEN_ITEMS = 256
 _TEXT = "conversation.item.input_audio_transcription."
-_FAULTS = {  # by code, or else by type
-    "invalid_api_key": Fault.KEY_REFUSED,
-    "insufficient_quota": Fault.NO_CREDIT,
-    "rate_limit_exceeded": Fault.RATE_LIMITED,
-    "session_expired": Fault.SERVER_ERROR,
-    "invalid_request_error": Fault.BAD_REQUEST,
-}
-
-
-class _Error(msgspec.Struct):
-    type: str | None = None
-    code: str | None = None
-    message: str | None = None
 
 
 class _Event(msgspec.Struct):
@@ -50,7 +38,7 @@ class _Event(msgspec.Struct):
     item_id: Annotated[str, msgspec.Meta(max_length=256)] = ""
     delta: str | None = None
     transcript: str | None = None
-    error: _Error | None = None
+    error: Error | None = None
 
 
 def _continue(before: str, more: str) -> str:
@@ -144,19 +132,14 @@ class _RealtimeStream(SocketStream):
 
     def _interpret(self, message: bytes | str | Closed) -> Transcript | None:
         if isinstance(message, Closed):
-            fault = next((f for name, f in _FAULTS.items() if name in message.reason), Fault.SERVER_ERROR)
+            fault = next((f for name, f in FAULTS.items() if name in message.reason), Fault.SERVER_ERROR)
             raise self._closed_early(message, fault_in(message.reason, fault))
         event = msgspec.json.decode(message, type=_Event)
         if event.type in ("error", _TEXT + "failed"):
-            raise self._failure(event.error or _Error())
+            raise failure(self._endpoint, event.error)
         self._configured |= event.type == "session.updated"
         with self._lock:
             return self._ledger.take(event)
-
-    def _failure(self, error: _Error) -> ServiceError:
-        usual = _FAULTS.get(error.type or "", Fault.SERVER_ERROR)
-        fault = _FAULTS.get(error.code or "") or fault_in(f"{error.code} {error.type} {error.message}", usual)
-        return self._endpoint.error(fault, "gave an error", error.message or error.code or "")
 
 
 class OpenAiRealtime(Recogniser):

@@ -17,7 +17,7 @@ from tests.tts.support import TEXT, client, pcm, say
 from tools.emulators import tone, wait_until
 from tools.emulators.voices import Voices
 
-SOCKETS = ["doubao", "azure", "kokoro", "kokoro-binary", "wyoming"]
+SOCKETS = ["doubao", "azure", "kokoro", "kokoro-binary", "wyoming", "openai-realtime"]
 ALL = [*SOCKETS, "kokoro-wav", "kokoro-sse", "voicebox", "openai"]
 every = pytest.mark.parametrize("form", ALL)
 over_http = pytest.mark.parametrize("form", [form for form in ALL if form != "wyoming"])
@@ -27,13 +27,14 @@ sockets = pytest.mark.parametrize("form", SOCKETS)
 class Rig:
     def __init__(self, voices, form):
         self.provider, _, variant = form.partition("-")
-        self.server = getattr(voices, self.provider)
+        self.server = voices.openai_realtime if variant == "realtime" else getattr(voices, self.provider)
+        self.more = {"model": "gpt-realtime-2.1-mini"} if variant == "realtime" else {}
         self.server.key, self.faults = KEY, self.server.faults
         self.url = self.server.url.replace("ws", "http") if variant in ("wav", "sse") else self.server.url
         voices.kokoro.binary_control, voices.kokoro.knows_sse = variant == "binary", variant == "sse"
 
     def client(self, **more):
-        return client(self.provider, self.url, **more)
+        return client(self.provider, self.url, **self.more | more)
 
     def say(self, **more):
         with self.client(**more) as voice:

@@ -6,6 +6,7 @@ from tools.emulators.azure_voice import AzureVoiceService
 from tools.emulators.doubao_voice import DoubaoVoiceService
 from tools.emulators.host import Host
 from tools.emulators.kokoro import KokoroService
+from tools.emulators.realtime_voice import RealtimeVoiceService
 from tools.emulators.speech import RATE, SpeechService, tone
 from tools.emulators.voice import Synthesize
 from tools.emulators.voicebox import VoiceboxService
@@ -17,6 +18,7 @@ class Voices(Host):
 
     def __init__(self, synthesize: Synthesize = tone, tls: ssl.SSLContext | None = None) -> None:
         self.openai = SpeechService(lambda text: synthesize(text, RATE))
+        self.openai_realtime = RealtimeVoiceService(synthesize)  # also for the provider `openai`
         self.doubao = DoubaoVoiceService(synthesize)
         self.azure = AzureVoiceService(synthesize)
         self.kokoro = KokoroService(synthesize)

@@ -1,0 +1,28 @@
+"""What the recogniser and the voice on OpenAI's Realtime API share: the meaning of errors."""
+
+import msgspec
+
+from device.messages.errors import Fault, ServiceError
+from device.net.endpoint import Endpoint
+from device.net.faults import fault_in
+
+FAULTS = {  # by code, or else by type
+    "invalid_api_key": Fault.KEY_REFUSED,
+    "insufficient_quota": Fault.NO_CREDIT,
+    "rate_limit_exceeded": Fault.RATE_LIMITED,
+    "session_expired": Fault.SERVER_ERROR,
+    "invalid_request_error": Fault.BAD_REQUEST,
+}
+
+
+class Error(msgspec.Struct):
+    type: str | None = None
+    code: str | None = None
+    message: str | None = None
+
+
+def failure(endpoint: Endpoint, error: Error | None) -> ServiceError:
+    error = error or Error()
+    usual = FAULTS.get(error.type or "", Fault.SERVER_ERROR)
+    fault = FAULTS.get(error.code or "") or fault_in(f"{error.code} {error.type} {error.message}", usual)
+    return endpoint.error(fault, "gave an error", error.message or error.code or "")
