@@ -102,6 +102,11 @@ class Actions:
         """False only for a pure read, which may run before the speaker has finished."""
         return name not in self._by_name or self._by_name[name].has_effect
 
+    def defaults(self, name: str) -> dict[str, Any]:
+        """The value of each argument that may be left out."""
+        fields = msgspec.structs.fields(self._by_name[name].arguments) if name in self._by_name else ()
+        return {field.name: field.default for field in fields if field.default is not msgspec.NODEFAULT}
+
     def run(self, name: str, args: Mapping[str, Any], door: Door) -> str:
         """Performs an action and returns the sentence to speak."""
         if name in self._without:

@@ -2,123 +2,61 @@
 
 import re
 import time
-import uuid
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from device.messages.errors import Fault, UsageError
+from device.answer.chat_options import Negotiation, optional_fields, preset_for
+from device.answer.chat_reply import Chunk, Completion, ToolCall
+from device.messages.errors import Fault, ServiceError, UsageError
+from device.messages.nesting import check_nesting
 from device.net.cancel import Cancel
 from device.net.endpoint import Endpoint, Refusal, explanation
 from device.net.exchange import Exchange
 from device.net.faults import fault_in
 from device.net.pool import MAX_ERROR_BYTES, Pool
-from device.net.sse import EventParser
+from device.net.sse import Event, EventParser
 from device.settings.llm import LlmProvider
-from device.settings.providers import NEW_LIMIT, OLD_LIMIT, PRESETS, Preset
+from device.settings.providers import PRESETS
 from device.settings.schema import Network
 
-MAX_CALLS = 16
-MAX_REPLY = 200_000  # characters of text and tool calls together
-_UNKNOWN = Preset("", PRESETS["llamacpp"].no_thinking | PRESETS["ollama"].no_thinking)
-_EFFORTS = ("none", "minimal", "low")
+MORE_CALLS_S = 0.25  # some servers put a finish_reason on each of several calls
 _BROKEN_OFF = ("insufficient_system_resource", "aborted", "error")  # as a finish_reason
+_TOOLS = r"(tools|tool[ _-](use|call\w*|choice)|function[ _-]call\w*)"
+_NO_TOOLS = re.compile(
+    rf"(not support\w*|unsupported|unrecogni[sz]ed|no endpoints found that support)[^.]{{0,30}}\b{_TOOLS}\b"
+    rf"|\b{_TOOLS}\W*((param\w*|is|are) )*(not (supported|enabled|available)|unsupported|requires --)",
+    re.IGNORECASE,
+)
+_TOO_LONG = re.compile(
+    "exceed_context_size|context[ _](length|size|window)|prompt is too long|too large for model",
+    re.IGNORECASE,
+)
 
 
-@dataclass(frozen=True)
-class ToolCall:
-    id: str
-    name: str
-    arguments: str  # meant to be JSON, but the model may have got it wrong
+class ToolsRefused(ServiceError):
+    """The model takes no tools."""
 
 
-class _Function(msgspec.Struct):
-    name: str | None = None
-    arguments: str | dict[str, Any] | None = None
-
-
-class _CallDelta(msgspec.Struct):
-    index: int | None = None
-    id: str | None = None
-    function: _Function | None = None
-
-
-class _Delta(msgspec.Struct):
-    content: str | None = None
-    tool_calls: list[_CallDelta] | None = None
-
-
-class _Choice(msgspec.Struct):
-    delta: _Delta | None = None
-    finish_reason: str | None = None
-
-
-class _Chunk(msgspec.Struct):
-    choices: list[_Choice] | None = None
-    error: Any = None
-
-
-class _Calls:
-    """Tool calls, put together from their deltas."""
-
-    def __init__(self) -> None:
-        self.all: list[ToolCall] = []
-        self._places: dict[int | None, int] = {}
-
-    def add(self, delta: _CallDelta) -> int:
-        """Returns how many characters that added."""
-        function, place = delta.function or _Function(), self._places.get(delta.index)
-        # Some servers give every call the same index, or none, and tell them apart by id.
-        if place is None or (function.name and delta.id and delta.id != self.all[place].id):
-            if len(self.all) == MAX_CALLS:
-                raise ValueError(f"it holds over {MAX_CALLS} tool calls")
-            place = self._places[delta.index] = len(self.all)
-            self.all.append(ToolCall(delta.id or f"call_{uuid.uuid4().hex[:24]}", "", ""))
-        more, call = function.arguments or "", self.all[place]
-        more = more if isinstance(more, str) else msgspec.json.encode(more).decode()
-        self.all[place] = ToolCall(call.id, call.name or function.name or "", call.arguments + more)
-        return len(more) + len(function.name or "")
-
-
-def _preset_for(provider: str, host: str) -> Preset:
-    """`openai` stands for any compatible server, so there the host decides."""
-    if provider != "openai" and provider in PRESETS:
-        return PRESETS[provider]
-    return next((preset for preset in PRESETS.values() if host in preset.hosts), _UNKNOWN)
-
-
-def optional_fields(host: str, settings: LlmProvider) -> dict[str, Any]:
-    """The fields that a request can do without, less those that the owner has set."""
-    preset = _preset_for(settings.provider, host)
-    fields = dict(preset.no_thinking)
-    if not settings.extra_body.keys() & {OLD_LIMIT, NEW_LIMIT}:
-        fields[preset.limit] = settings.max_tokens
-    return {name: value for name, value in fields.items() if name not in settings.extra_body}
-
-
-def _give_way(fields: dict[str, Any], complaint: str) -> dict[str, Any]:
-    """The fields to try after a refusal. Repeated, it soon stops changing them."""
-    blamed = [name for name in fields if name in complaint]
-    if "reasoning_effort" in blamed:
-        # A model that must think names the efforts that it takes. With none given, it would think for long.
-        for effort in _EFFORTS[_EFFORTS.index(fields["reasoning_effort"]) + 1 :]:
-            if re.search(rf"\b{effort}\b", complaint):
-                return fields | {"reasoning_effort": effort}
-    blamed = blamed or [name for name in fields if name not in (OLD_LIMIT, NEW_LIMIT)]
-    kept = {name: value for name, value in fields.items() if name not in blamed}
-    return kept | {NEW_LIMIT: fields[OLD_LIMIT]} if OLD_LIMIT in blamed else kept
+class PromptTooLong(ServiceError):
+    """The request does not fit in the model's context."""
 
 
 class Chat:
+    """One server's /chat/completions. It learns which optional fields each model takes."""
+
     def __init__(self, settings: LlmProvider, network: Network, section: str = "llm") -> None:
         self._settings, self.strong_model = settings, settings.strong_model
         own = PRESETS.get(settings.provider, PRESETS["openai"]).url
         service = msgspec.structs.replace(settings, url=settings.url or own)
         example = own.replace("127.0.0.1", "HOST")  # or a server on this machine would need a key
-        self._endpoint = endpoint = Endpoint.of("The language model", section, service, "http", example)
-        if endpoint.host in _preset_for(settings.provider, endpoint.host).hosts:
+        self.endpoint = endpoint = Endpoint.of("The language model", section, service, "http", example)
+        self.preset = preset_for(settings.provider, endpoint.host)
+        self.self_hosted = not self.preset.hosts
+        if self.preset.serves(endpoint.host):
             endpoint.require_key()
             if not settings.model:
                 raise UsageError(f"{endpoint.host} needs the name of a model.", f"Set {section}.model.")
@@ -136,6 +74,9 @@ class Chat:
     def close(self) -> None:
         self._pool.close()
 
+    def model(self, strong: bool) -> str:
+        return self.strong_model if strong else self._settings.model
+
     def stream(
         self,
         messages: Sequence[dict[str, Any]],
@@ -143,64 +84,118 @@ class Chat:
         cancel: Cancel,
         first_timeout_s: float,
         strong: bool = False,
+        watch: Callable[[Completion], None] = lambda _: None,
     ) -> Iterator[str | ToolCall]:
-        """Text as it arrives, then the tool calls. Raises ServiceError, or Cancelled."""
-        model = self.strong_model if strong else self._settings.model
-        deadline, optional = time.monotonic() + first_timeout_s, self._optional[model]
+        """Text as it arrives, then the tool calls. Raises ServiceError, or Cancelled.
+
+        `watch` sees the reply after each chunk.
+        """
+        model, deadline = self.model(strong), time.monotonic() + first_timeout_s
+        options = Negotiation(self._optional[model], self._settings.max_tokens)
         request: dict[str, Any] = {"messages": list(messages), "stream": True}
         if model:
             request["model"] = model
         if tools:
-            request["tools"] = list(tools)
+            request["tools"] = [tool if self.preset.empty_parameters else _bare(tool) for tool in tools]
         while True:
-            body = request | optional | self._settings.extra_body
+            body, calls = request | options.fields | self._settings.extra_body, []
             try:
                 with self._pool.post("/chat/completions", body, cancel, deadline) as reply:
-                    self._optional[model] = optional  # only now is it known that the others were to blame
-                    calls = yield from self._read(reply, deadline)
+                    self._optional[model] = options.fields  # so the others were to blame
+                    calls = yield from self._read(reply, deadline, watch)
                 break
             except Refusal as refusal:
-                fewer = _give_way(optional, refusal.said)
-                if refusal.status not in (400, 422) or refusal.fault is Fault.NO_CREDIT or fewer == optional:
-                    raise
-                optional = fewer
+                if (attempt := _failed_generation(refusal.said)) is not None:
+                    calls = [attempt]
+                    break
+                self._negotiate(refusal, options, bool(tools), strong)
             except (ValueError, RecursionError) as error:
-                raise self._endpoint.error(Fault.BAD_REPLY, "sent a malformed reply", str(error)) from None
+                raise self.endpoint.error(Fault.BAD_REPLY, "sent a malformed reply", str(error)) from None
         for call in calls:
             cancel.check()
-            yield ToolCall(call.id, call.name, call.arguments or "{}")
+            yield replace(call, arguments=call.arguments or "{}")
 
-    def _read(self, reply: Exchange, deadline: float) -> Generator[str, None, list[ToolCall]]:
-        error = self._endpoint.error
+    def _negotiate(self, refusal: Refusal, options: Negotiation, tools: bool, strong: bool) -> None:
+        """Raises unless the request is worth another try."""
+        if refusal.fault not in (Fault.BAD_REQUEST, Fault.SERVER_ERROR):
+            raise refusal
+        about_options = any(name in refusal.said for name in options.fields)
+        if tools and not about_options and _NO_TOOLS.search(refusal.said):
+            raise ToolsRefused(refusal.fault, refusal.cause, refusal.fix)
+        if _TOO_LONG.search(refusal.said):
+            fix = "Give the model a context of at least 4096 tokens, or shorten llm.system_prompt."
+            raise PromptTooLong(refusal.fault, refusal.cause, fix)
+        if refusal.gone and not about_options:
+            endpoint = replace(self.endpoint, model=("strong_model", self.strong_model))
+            raise endpoint.refusal(refusal.status, refusal.said.encode()) if strong else refusal
+        if refusal.status not in (400, 422) or not options.retry(refusal.said):
+            raise refusal
+
+    def _read(
+        self, reply: Exchange, deadline: float, watch: Callable[[Completion], None]
+    ) -> Generator[str, None, list[ToolCall]]:
+        error = self.endpoint.error
         if reply.content_type.startswith(("application/json", "text/html")):
             said = explanation(reply.read_up_to(MAX_ERROR_BYTES, deadline))
             # A whole completion would put the conversation into the log.
             raise error(Fault.BAD_REPLY, "did not stream its reply", "" if "choices" in said else said)
-        parser, calls, size = EventParser(), _Calls(), 0
-        while data := reply.read(deadline):
-            for event in parser.feed(data):
-                if event.data.strip() == b"[DONE]":
-                    raise error(Fault.BAD_REPLY, "ended its reply without finishing it")
-                chunk = msgspec.json.decode(event.data.strip() or b"{}", type=_Chunk)
-                if chunk.error or event.name == "error":
-                    fault = fault_in(str(chunk.error), Fault.SERVER_ERROR)
-                    raise error(fault, "failed during its reply", explanation(event.data))
-                choice = chunk.choices[0] if chunk.choices else _Choice()
-                delta = choice.delta or _Delta()
-                grown = len(delta.content or "") + sum(map(calls.add, delta.tool_calls or ()))
-                if (size := size + grown) > MAX_REPLY:
-                    raise ValueError(f"it is over {MAX_REPLY} characters long")
-                if delta.content:
-                    reply.cancel.check()
-                    yield delta.content
-                if grown:
-                    deadline = time.monotonic() + self._settings.chunk_timeout_s
-                if choice.finish_reason == "length" and (calls.all or not size):
-                    fix = "Raise llm.max_tokens, or choose a model that does not think first."
-                    raise error(Fault.BAD_REPLY, "ran out of tokens before it had an answer", fix=fix)
-                if choice.finish_reason in _BROKEN_OFF:
-                    raise error(Fault.SERVER_ERROR, "broke off its reply", choice.finish_reason)
-                if choice.finish_reason:
-                    cut_short = choice.finish_reason == "content_filter"
-                    return [] if cut_short else calls.all
-        raise error(Fault.BAD_REPLY, "ended its reply without finishing it")
+        completion, done = Completion(), False
+
+        def events() -> Iterator[Event]:
+            parser = EventParser()
+            try:
+                while data := reply.read(deadline):
+                    yield from parser.feed(data)
+            except ServiceError:
+                if not completion.finish_reason:
+                    raise
+            else:
+                yield from parser.feed(b"\n\n")  # the last event may lack its blank line
+
+        for event in events():
+            if done := event.data.strip() == b"[DONE]":
+                break
+            check_nesting(event.data)  # parts of it are sent back later
+            chunk = msgspec.json.decode(event.data.strip() or b"{}", type=Chunk)
+            if chunk.failure or event.name == "error":
+                if (attempt := _failed_generation(event.data)) is not None:
+                    return [attempt]
+                said = explanation(event.data) if chunk.error or not chunk.failure else chunk.failure
+                raise error(fault_in(str(chunk.failure), Fault.SERVER_ERROR), "failed during its reply", said)
+            size, text = completion.answer_size, completion.add(chunk)
+            watch(completion)
+            if text:
+                reply.cancel.check()
+                yield text
+            if completion.finish_reason and not completion.calls:
+                break
+            if completion.answer_size > size:
+                deadline = time.monotonic() + self._settings.chunk_timeout_s
+            if completion.finish_reason:
+                deadline = min(deadline, time.monotonic() + MORE_CALLS_S)
+        if not completion.finish_reason and not (done and completion.answer_size):
+            raise error(Fault.BAD_REPLY, "ended its reply without finishing it")
+        if completion.ran_out and (completion.calls or not completion.answer_size):
+            raise self.out_of_tokens()
+        if completion.finish_reason in _BROKEN_OFF:
+            raise error(Fault.SERVER_ERROR, "broke off its reply", completion.finish_reason)
+        return [] if completion.finish_reason == "content_filter" else completion.calls
+
+    def out_of_tokens(self) -> ServiceError:
+        fix = f"Raise {self.endpoint.section}.max_tokens, or choose a model that does not think first."
+        return self.endpoint.error(Fault.BAD_REPLY, "ran out of tokens before it had an answer", fix=fix)
+
+
+def _bare(tool: dict[str, Any]) -> dict[str, Any]:
+    function = dict(tool["function"])
+    if not function.get("parameters", {}).get("properties"):
+        function.pop("parameters", None)
+    return tool | {"function": function}
+
+
+def _failed_generation(body: str | bytes) -> ToolCall | None:
+    """Groq turns a sloppy call into an error that holds the model's text. It becomes a call with no name."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError):
+        if (error := msgspec.json.decode(body)["error"])["code"] == "tool_use_failed":
+            return ToolCall("", "", str(error["failed_generation"]))
+    return None

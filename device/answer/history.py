@@ -1,21 +1,19 @@
 """The conversation so far, as it was heard."""
 
-import json
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from device.actions.question import Question
 from device.answer.grammar import Match
+from device.answer.rounds import Message, Recipient, Round, transcript
 from device.answer.text import join
 from device.messages.errors import ServiceError
 
 LONGEST_QUESTION = 4000
 QUESTION_WAITS_S = 60.0  # for the reply to a question of Home Assistant's, or of a command's
-
-Message = dict[str, Any]
 
 
 @dataclass
@@ -25,7 +23,9 @@ class Exchange:
     replaces: int | None = None  # the exchange whose question was the first half of this one
     kind: Literal["chat", "tool", "command", "hint"] = "chat"
     provider: str = ""  # the service that answered, if any did
-    calls: list[Message] = field(default_factory=list)  # tool calls with their results, always in whole pairs
+    notes: str | None = None  # the facts that were sent with the question
+    rounds: list[Round] = field(default_factory=list)  # the model's replies that made tool calls
+    closing: Round | None = None  # and the one after them, which made none
     clauses: list[str] = field(default_factory=list)  # the reply as it was made
     said: str = ""  # as much of it as was played
     closes: bool = False  # no follow-up is wanted
@@ -38,14 +38,12 @@ class Exchange:
     answers: tuple[Match, Question] | None = None
     era: int = 0  # how often everything had been forgotten when it began
 
-    def messages(self) -> list[Message]:
-        said = [{"role": "assistant", "content": self.said}] if self.said else []
-        return [{"role": "user", "content": self.question}, *self.calls, *said]
+    def messages(self, recipient: Recipient | None) -> list[Message]:
+        return transcript(self.question, self.rounds, recipient, self.said, self.closing)
 
     @property
     def size(self) -> int:
-        calls = len(json.dumps(self.calls, ensure_ascii=False)) if self.calls else 0
-        return len(self.question) + calls + len(self.said)
+        return len(self.question) + sum(one.size for one in self.rounds) + len(self.said)
 
 
 class History:
@@ -80,16 +78,28 @@ class History:
                 return
             self._last, self._last_at = exchange, self._clock()
             self._exchanges = [old for old in self._exchanges if old.id != exchange.replaces]
-            if exchange.said or exchange.calls:
+            if exchange.said or exchange.rounds:
                 self._exchanges.append(exchange)
             if exchange.said and exchange.clauses:
                 self.last_reply = tuple(exchange.clauses)
             self._trim()
 
-    def before(self, exchange: Exchange) -> list[Message]:
+    def before(self, exchange: Exchange, recipient: Recipient | None = None) -> list[Message]:
         with self._lock:
             self._trim()  # a tool that was interrupted adds its result late
-            return [m for old in self._exchanges if old.id != exchange.replaces for m in old.messages()]
+            kept = (old for old in self._exchanges if old.id != exchange.replaces)
+            return [message for old in kept for message in old.messages(recipient)]
+
+    def call_ids(self) -> set[str]:
+        with self._lock:
+            return {call.id for old in self._exchanges for one in old.rounds for call, _ in one.calls}
+
+    def halve(self) -> bool:
+        """Drops the older half, for a model whose context is full. False if there was nothing to drop."""
+        with self._lock:
+            count = len(self._exchanges)
+            del self._exchanges[: (count + 1) // 2]
+            return count > 0
 
     def forget(self) -> None:
         """Exchanges under way go too: one of them may be the very request to forget."""

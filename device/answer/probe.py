@@ -1,28 +1,92 @@
-"""One harmless request to an LLM, or to Home Assistant."""
+"""A harmless question to an LLM, made as a real one is, or a request to Home Assistant."""
 
 import time
 from contextlib import closing
 
-from device.answer.chat import Chat
+from device.actions.household import turned_off
+from device.actions.table import household_tools
+from device.answer.arguments import tool_named
+from device.answer.dialogue import tools_for
 from device.answer.home import home_client
-from device.messages.errors import Fault, ServiceError
+from device.answer.model import Ending, Model, Signal
+from device.answer.prompt import Prompt
+from device.answer.rounds import Round, well_formed
+from device.messages.errors import Caveat, Fault, ServiceError
 from device.net.cancel import Cancel
 from device.settings.schema import Settings
 
+LOAD_S = 60.0
+ENOUGH = 200  # characters of a reply; a model may ramble for longer than the doctor waits
+_QUESTIONS = {"en": "What time is it?", "zh": "现在几点？"}
+
 
 def probe(settings: Settings, section: str = "llm") -> str:
-    """One harmless request to `llm.provider`. Says how it went, or raises EarshotError."""
+    """Asks `llm.provider`, and its strong model. Says how it went, or raises EarshotError."""
     llm = settings.llm
     if llm.provider == "none":
         return "llm.provider is none, so only commands are answered"
     if llm.provider == "homeassistant":
         return probe_home(settings, section)
-    with closing(Chat(llm, settings.network, section)) as chat:
-        began, question = time.monotonic(), [{"role": "user", "content": "Say OK."}]
-        for _ in chat.stream(question, [], Cancel(), settings.turn.first_audio_timeout_s):
-            return f"{llm.model or llm.provider} began to answer in {_since(began)}"
-    fix = f"Check {section}.model; if it thinks first, raise {section}.max_tokens."
-    raise ServiceError(Fault.BAD_REPLY, "The LLM's reply was empty.", fix)
+    names = {False: llm.model or llm.provider} | ({True: llm.strong_model} if llm.strong_model else {})
+    with closing(_Probe(settings, section)) as asker:
+        times = {strong: asker.ask(strong) for strong in names}
+    said = ", and ".join(
+        f"{names[strong]} began to answer in {s * 1000:.0f} ms" for strong, s in times.items()
+    )
+    if unable := " and ".join(names[strong] for strong in sorted(asker.model.without_tools)):
+        fix = f"Choose a {section}.model that takes tools. Start llama-server with --jinja."
+        text = f"{said}. But {unable} takes no tools, so only the built-in commands can do anything."
+        return Caveat.of(text, "no_tools", fix)
+    return said
+
+
+def latency_s(settings: Settings, section: str) -> float:
+    """Until the first word, for the fallback chain."""
+    if settings.llm.provider == "homeassistant":
+        began = time.monotonic()
+        probe_home(settings, section)
+        return time.monotonic() - began
+    with closing(_Probe(settings, section)) as asker:
+        return asker.ask(strong=False)
+
+
+class _Probe:
+    """Sends the real prompt and tools. A call gets a made-up result, to see the second request accepted."""
+
+    def __init__(self, settings: Settings, section: str) -> None:
+        self._settings, self._section, self._prompt = settings, section, Prompt(settings, None)
+        self.model = Model(settings.llm, settings.network, section, self._prompt)
+
+    def close(self) -> None:
+        self.model.close()
+
+    def ask(self, strong: bool) -> float:
+        settings = self._settings
+        if self.model.loader and not strong:
+            self.model.loader.load(LOAD_S)
+        hand_over = bool(settings.llm.strong_model) and not strong
+        tools = tools_for(household_tools(turned_off(settings)), bool(settings.homeassistant.url), hand_over)
+        exchange = self._prompt.history.begin(0, _QUESTIONS[settings.device.language], None)
+        began, first_s, text = time.monotonic(), None, ""
+        for _ in range(2):
+            for item in self.model.reply(
+                exchange, tools, True, strong, Cancel(), settings.turn.first_audio_timeout_s
+            ):
+                text = "" if item is Signal.RETRACT else text + item if isinstance(item, str) else text
+                if first_s is None and (text.strip() or (isinstance(item, Ending) and item.calls)):
+                    first_s = time.monotonic() - began
+                if len(text) > ENOUGH:
+                    break
+            if not isinstance(item, Ending) or not item.calls:
+                break
+            names, taken = [tool["function"]["name"] for tool in tools], set[str]()
+            calls = tuple((well_formed(c, tool_named(c.name, names), {}, taken), "12:00") for c in item.calls)
+            exchange.rounds.append(Round(item.recipient, text.strip(), item.extra, calls))
+        if first_s is None or not (text.strip() or exchange.rounds):
+            key = f"{self._section}.{'strong_model' if strong else 'model'}"
+            fix = f"Check {key}; if it thinks first, raise {self._section}.max_tokens."
+            raise ServiceError(Fault.BAD_REPLY, "The LLM's reply was empty.", fix)
+        return first_s
 
 
 def probe_home(settings: Settings, section: str = "llm") -> str:
@@ -32,8 +96,4 @@ def probe_home(settings: Settings, section: str = "llm") -> str:
     with closing(client):
         began = time.monotonic()
         client.check(began + settings.turn.first_audio_timeout_s)
-    return f"Home Assistant took the token in {_since(began)}"
-
-
-def _since(began: float) -> str:
-    return f"{(time.monotonic() - began) * 1000:.0f} ms"
+    return f"Home Assistant took the token in {(time.monotonic() - began) * 1000:.0f} ms"

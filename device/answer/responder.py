@@ -21,6 +21,8 @@ class Progress:
     acted: Callable[[], None]
     on_text: Callable[[str], None] = lambda _: None  # speakable text, ahead of its clause
     start_over: Callable[[], bool] = lambda: True  # for a fallback; False if such text has reached a voice
+    on_pause: Callable[[], None] = lambda: None  # no text will come for a while
+    retract: Callable[[], None] = lambda: None  # drops what has not been played of the text so far
 
 
 class Responder(Protocol):

@@ -1,6 +1,5 @@
 """Builds the answerer that the settings ask for."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
@@ -9,13 +8,13 @@ from msgspec.structs import asdict, replace
 
 from device.actions.table import Actions
 from device.answer.answerer import Answerer
-from device.answer.chat import Chat
 from device.answer.dialogue import Dialogue
 from device.answer.failover import Responders
 from device.answer.grammar import Grammar
 from device.answer.home import Home, home_client
+from device.answer.model import Model
 from device.answer.performer import Performer
-from device.answer.probe import probe, probe_home
+from device.answer.probe import latency_s, probe, probe_home
 from device.answer.prompt import Memory, Prompt
 from device.answer.responder import Responder
 from device.net.failover import GAP_SHARE, Limits, Provider, Roster
@@ -46,21 +45,17 @@ def _responders(settings: Settings, prompt: Prompt, performer: Performer) -> Res
             limits = Limits.of(
                 llm.latency_budget_ms, SHARE * own.turn.first_audio_timeout_s if backed else None
             )
-            chat = Chat(replace(llm, chunk_timeout_s=GAP_SHARE * llm.chunk_timeout_s), own.network, section)
-            service = Dialogue(own, chat, prompt, performer, tool, limits.give_up_s)
+            hurried = replace(llm, chunk_timeout_s=GAP_SHARE * llm.chunk_timeout_s)
+            service = Dialogue(
+                own, Model(hurried, own.network, section, prompt), prompt, performer, tool, limits.give_up_s
+            )
         else:  # a command once sent goes to nobody else, so giving up early would gain nothing
             limits, client = Limits.of(llm.latency_budget_ms, None), home_client(own, section)
             assert client
             service = Home(own, client)
-        return Provider(service, llm.provider, section, partial(_timed, own, section), limits)
+        return Provider(service, llm.provider, section, partial(latency_s, own, section), limits)
 
     return Responders(Roster(provider(section, own) for section, own in listed.items()), tool)
-
-
-def _timed(settings: Settings, section: str) -> float:
-    began = time.monotonic()
-    probe(settings, section)
-    return time.monotonic() - began
 
 
 def _in_order(settings: Settings) -> dict[str, Settings]:

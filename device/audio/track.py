@@ -70,7 +70,7 @@ class Track:
     def __init__(self, rate: int, depth: Depth) -> None:
         self._rate, self._depth = rate, depth
         self._ramp = np.linspace(0, 1, round(rate * FADE_S), dtype=np.float32)
-        self._room = threading.Condition(threading.Lock())
+        self._room = threading.Condition()
         self._chunks: deque[Floats] = deque()
         self._written = self._played = 0
         self._clauses: deque[_Clause] = deque()
@@ -125,16 +125,29 @@ class Track:
         """Take back the unplayed part of a clause that broke off, and is to be said again."""
         self._resampler = None
         with self._room:
-            keep = max(self._closed_to, self._played + len(self._ramp) * (self._played > self._closed_to))
-            while self._chunks and self._written > keep:
-                chunk = self._chunks.pop()
-                self._written -= len(chunk)
-                if self._written < keep:
-                    self._chunks.append(chunk[: keep - self._written])
-                    self._written = keep
+            self._cut(max(self._closed_to, self._played + len(self._ramp) * (self._played > self._closed_to)))
             if self._clauses and self._clauses[-1].end is None:
                 self._clauses.pop()
         self.end()
+
+    def drop_unplayed(self) -> None:
+        """Take back all that has not been played. Any thread may call it."""
+        with self._room:
+            self._said = self.said()
+            self._clauses.clear()
+            self._cut(self._played + len(self._ramp) * self._flowing)
+            if self._chunks:
+                self._chunks[-1] = self._faded_out(self._chunks[-1])
+            self._closed_to = self._written
+            self._room.notify_all()
+
+    def _cut(self, keep: int) -> None:
+        while self._chunks and self._written > keep:
+            chunk = self._chunks.pop()
+            self._written -= len(chunk)
+            if self._written < keep:
+                self._chunks.append(chunk[: keep - self._written])
+                self._written = keep
 
     def finish(self) -> None:
         self._finished = True

@@ -61,6 +61,8 @@ class Job:
             acted=lambda: self._post(Reached(self.id, Stage.TOOL_DONE)),
             on_text=self.feed,
             start_over=self._start_over,
+            on_pause=self._script.rest,
+            retract=self._retract,
         )
 
         def clauses() -> Iterator[str]:
@@ -120,6 +122,12 @@ class Job:
         self._post(WantsToAct(self.id, slow))
         self._permit.acquire()  # the core answers with a Permit or a Drop, within the turn's own bounds
         self._cancel.check()
+
+    def _retract(self) -> None:
+        self._script.retract()
+        self.track.drop_unplayed()  # without the lock, which a writer holds while it waits for room
+        self._to_track(self.track.retract)
+        self.track.drop_unplayed()
 
     def _start_over(self) -> bool:
         if not self._fed:
@@ -184,7 +192,7 @@ class Job:
     def _speak_script(self, reading: Reading) -> None:
         script = self._script
         if not (self._takes_fragments and reading.streams):
-            for clause in script.clauses() if self._streaming else _gathered(script.clauses()):
+            for clause in script.clauses() if self._streaming else _gathered(script):
                 self._speak_clause(clause, reading)
             return
         while True:
@@ -211,6 +219,8 @@ class Job:
                 words = item.text
             with self._writing:
                 self._cancel.check()
+                if own and self._script.stale:
+                    continue
                 if isinstance(item, Chunk):
                     self.track.write(item.pcm, item.rate)
                     continue
@@ -240,12 +250,14 @@ def _spawn(name: str, work: Callable[[], None]) -> None:
     threading.Thread(target=work, name=name, daemon=True).start()
 
 
-def _gathered(clauses: Iterable[str]) -> Iterator[str]:
-    text = ""
-    for clause in clauses:
+def _gathered(script: Script) -> Iterator[str]:
+    text, retractions = "", script.retractions
+    for clause in script.clauses():
+        if retractions != script.retractions:
+            text, retractions = "", script.retractions
         if len(text) + len(clause) > LONGEST_WHOLE_TEXT:
             yield text
             text = ""
         text = f"{text} {clause}".strip()
-    if text:
+    if text and retractions == script.retractions:
         yield text

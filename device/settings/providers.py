@@ -4,6 +4,7 @@ The recogniser or voice NAME is made by `maker` in asr/NAME.py or tts/NAME.py, w
 it is chosen. An LLM needs no code, only its preset.
 """
 
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 HTTP, WEBSOCKET, TCP = ("https", "http"), ("wss", "ws"), ("tcp",)
@@ -17,6 +18,11 @@ class Preset(NamedTuple):
     no_thinking: dict[str, Any]
     hosts: tuple[str, ...] = ()  # the vendor's own, which need a key and the name of a model
     limit: str = OLD_LIMIT
+    unsigned_call: dict[str, Any] | None = None  # fields for a tool call that the server did not sign
+    empty_parameters: bool = True  # whether it takes a schema with no properties
+
+    def serves(self, host: str) -> bool:
+        return any(fnmatchcase(host, pattern) for pattern in self.hosts)
 
 
 class Row(NamedTuple):
@@ -46,8 +52,8 @@ TTS = {
 }
 
 
-def _chat(asks: str, url: str, no_thinking: dict[str, Any], *hosts: str, limit: str = OLD_LIMIT) -> Row:
-    return Row(HTTP, asks, preset=Preset(url, no_thinking, hosts, limit))
+def _chat(asks: str, url: str, no_thinking: dict[str, Any], *hosts: str, **more: Any) -> Row:
+    return Row(HTTP, asks, preset=Preset(url, no_thinking, hosts, **more))
 
 
 LLM = {
@@ -74,6 +80,43 @@ LLM = {
         {"enable_thinking": False},
         "dashscope.aliyuncs.com",
         "dashscope-intl.aliyuncs.com",
+    ),
+    "gemini": _chat(
+        "api_key model",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        {"reasoning_effort": "none"},
+        "generativelanguage.googleapis.com",
+        unsigned_call={
+            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        },
+        empty_parameters=False,
+    ),
+    "groq": _chat(
+        "api_key model",
+        "https://api.groq.com/openai/v1",
+        {"reasoning_effort": "none"},
+        "api.groq.com",
+        limit=NEW_LIMIT,
+    ),
+    "openrouter": _chat(
+        "api_key model", "https://openrouter.ai/api/v1", {"reasoning_effort": "none"}, "openrouter.ai"
+    ),
+    "mistral": _chat(
+        "api_key model", "https://api.mistral.ai/v1", {"reasoning_effort": "none"}, "api.mistral.ai"
+    ),
+    "anthropic": _chat(
+        "api_key model",
+        "https://api.anthropic.com/v1",
+        {"thinking": {"type": "disabled"}},
+        "api.anthropic.com",
+    ),
+    "bedrock": _chat(
+        "url api_key model",
+        "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1",
+        {"reasoning_effort": "none"},
+        "bedrock-runtime.*.amazonaws.com",
+        "bedrock-mantle.*.api.aws",
+        limit=NEW_LIMIT,
     ),
     "ollama": _chat("url model", "http://127.0.0.1:11434/v1", {"reasoning_effort": "none"}),
     "llamacpp": _chat(

@@ -30,6 +30,8 @@ class Script:
         self._heard = 0  # letters of those that have been
         self._voice = 0  # how many have been replaced
         self._ended = False
+        self.retractions = 0
+        self.stale = False  # what the voice is making has been retracted
         self.longest_wait_s = 0.0  # of a clause, for the voice to be free
 
     def feed(self, fragment: str) -> None:
@@ -56,6 +58,15 @@ class Script:
             self._clauses.append(None)
             self._changed.notify_all()
 
+    def retract(self) -> None:
+        """Drop all the text so far. `stale` holds until the voice comes back for more."""
+        with self._changed:
+            self._clauses.clear()
+            self._unheard.clear()
+            self._draft, self.stale = "", True
+            self.retractions += 1
+            self._changed.notify_all()
+
     def end(self) -> None:
         with self._changed:
             self._ended, self._draft = True, ""
@@ -75,6 +86,8 @@ class Script:
         while True:
             with self._changed:
                 self._wait(lambda: self._clauses or self._ended or drafted())
+                if self.stale:
+                    self.stale, self._heard = False, 0
                 if not self._clauses or ((first := self._clauses[0]) and until(first.text, True)):
                     return
                 clause = self._take()
@@ -89,12 +102,15 @@ class Script:
         sent = 0  # characters beyond the last clause that was taken
 
         def news() -> bool:
-            return bool(self._clauses) or self._ended or len(self._draft) > sent or voice != self._voice
+            return bool(self._clauses) or self._ended or len(self._draft) > sent or over()
+
+        def over() -> bool:
+            return voice != self._voice or self.stale
 
         while True:
             with self._changed:
                 self._wait(news)
-                if voice != self._voice:
+                if over():
                     return
                 if not self._clauses and not self._ended:
                     text, sent = self._draft[sent:], len(self._draft)

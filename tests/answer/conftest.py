@@ -1,6 +1,7 @@
 import pytest
 
-from tests.answer.support import Speaker
+from device.actions.household import Hooks, Household
+from tests.answer.support import Knob, Speaker, settings_of
 from tools.emulators import Cloud
 
 
@@ -8,6 +9,23 @@ from tools.emulators import Cloud
 def llm():
     with Cloud() as cloud:
         yield cloud.chat
+
+
+@pytest.fixture
+def household(tmp_path):
+    """The daemon's real actions. `calls` has those that ran without an error."""
+    home = Household(settings_of(device={"state_dir": str(tmp_path)}), Knob(), Hooks(*[lambda *_: None] * 5))
+    actions, run = home.actions, home.actions.run
+    actions.calls = []
+
+    def noting(name, args, door):
+        sentence = run(name, args, door)
+        actions.calls.append((name, dict(args)))
+        return sentence
+
+    actions.run = noting
+    yield actions
+    home.close()
 
 
 @pytest.fixture

@@ -56,9 +56,10 @@ class Speaker:
         )
         self.answerer = answerer_for(self.settings, MoreGrammar(), self.actions, facts)
         self.steps, self.exchange = [], None
+        self.on_clause = lambda clause: None  # also those that are retracted later
         self._ids = itertools.count(1)
 
-    def ask(self, text, heard=None, joins=None, permits=None):
+    def ask(self, text, heard=None, joins=None, permits=None, remember=True):
         """`heard` is how much was played, if not all. The reply is dropped after `permits` permits."""
         self.steps, left = [], itertools.count()
 
@@ -68,7 +69,14 @@ class Speaker:
             self.steps.append("may act")
 
         self.exchange = self.answerer.begin(next(self._ids), text, joins)
-        progress = Progress(Cancel(), lambda: None, may_act, lambda: self.steps.append("acted"))
-        reply = " ".join(self.answerer.answer(self.exchange, progress))
-        self.answerer.remember(self.exchange, reply if heard is None else heard)
+        self.clauses = clauses = []
+        progress = Progress(
+            Cancel(), lambda: None, may_act, lambda: self.steps.append("acted"), retract=clauses.clear
+        )
+        for clause in self.answerer.answer(self.exchange, progress):
+            clauses.append(clause)
+            self.on_clause(clause)
+        reply = " ".join(clauses)
+        if remember:
+            self.answerer.remember(self.exchange, reply if heard is None else heard)
         return reply

@@ -4,7 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from device.answer.chat import Chat, ToolCall, optional_fields
+from device.answer.chat import Chat
+from device.answer.chat_options import optional_fields
+from device.answer.chat_reply import ToolCall
 from device.messages.errors import Cancelled, Fault, UsageError
 from device.net.cancel import Cancel
 from device.settings.load import load
@@ -154,13 +156,14 @@ def test_a_400_for_another_reason_changes_nothing_for_good(server):
         with fails(Fault.BAD_REQUEST, "exactly one result"):
             list(chat.stream([{"role": "tool", "tool_call_id": "x"}], [], Cancel(), WAIT_S))
         list(chat.stream(QUESTION, [], Cancel(), WAIT_S))
-    assert ["reasoning_effort" in body for body in server.bodies] == [True, False, True]
+    efforts = [body.get("reasoning_effort") for body in server.bodies]
+    assert efforts == ["none", "low", "none", "low", None, "none"]
 
 
 def test_calls_without_an_index_or_an_id():
     deltas = [{"function": {"name": "a", "arguments": {"n": 1}}}, {"id": "2", "function": {"name": "b"}}]
     first, second = ask_raw(http(events({"delta": {"tool_calls": deltas}, "finish_reason": "stop"})))
-    assert first.id and (first.name, first.arguments, second) == ("a", '{"n":1}', ToolCall("2", "b", "{}"))
+    assert (first.name, first.arguments, second) == ("a", '{"n":1}', ToolCall("2", "b", "{}"))
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_an_error_is_wrapped_for_a_person_but_not_for_a_log(earshot, monkeypatch
     assert len(earshot(*words)[2].splitlines()) == 2
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     lines = earshot(*words)[2].splitlines()
-    assert len(lines) == 3 and max(map(len, lines)) <= 80
+    assert len(lines) == 4 and max(map(len, lines)) <= 80
 
 
 def test_models_list_tells_missing_from_damaged(earshot, tmp_path):

@@ -4,12 +4,13 @@ import asyncio
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from aiohttp import web
 
+from tools.emulators.dialects import Dialect
 from tools.emulators.openai import OpenAiService
 
 
@@ -26,21 +27,29 @@ class Reply:
     reasoning: str = ""
     first_token_s: float = 0.0
     token_s: float = 0.0
-    finish_reason: str | None = None  # None means "tool_calls" or "stop", whichever fits
+    finish_reason: str | None = None  # None means "tool_calls" or "stop", whichever fits; "" sends none
+    stall_s: float = 0.0  # between the last token and the end
 
 
 def _tokens(text: str) -> list[str]:
     return re.findall(r"\s*[A-Za-z0-9']+|\s*\S|\s+", text)
 
 
-def _deltas(reply: Reply, serial: int) -> Iterator[dict[str, Any]]:
-    yield from ({"reasoning_content": token} for token in _tokens(reply.reasoning))
-    yield from ({"content": token} for token in _tokens(reply.text))
-    for index, call in enumerate(reply.calls):
-        head = {"index": index, "id": f"call_{serial}_{index}", "type": "function"}
-        yield {"tool_calls": [head | {"function": {"name": call.name, "arguments": ""}}]}
-        for token in _tokens(call.arguments):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": token}}]}
+def _deltas(reply: Reply, serial: int, dialect: Dialect) -> list[dict[str, Any]]:
+    deltas = [dialect.reasoning(token) for token in _tokens(reply.reasoning)]
+    deltas += [{"content": token} for token in _tokens(reply.text)]
+    calls: list[dict[str, Any]] = [
+        {"id": dialect.call_id(serial, index), "type": "function", "function": asdict(call)}
+        for index, call in enumerate(reply.calls)
+    ]
+    if (whole := dialect.calls(calls)) is not None:
+        return [*deltas, *whole] if calls else deltas
+    for index, call in enumerate(calls):
+        head = call | {"index": index, "function": call["function"] | {"arguments": ""}}
+        deltas.append({"tool_calls": [head]})
+        for token in _tokens(call["function"]["arguments"]):
+            deltas.append({"tool_calls": [{"index": index, "function": {"arguments": token}}]})
+    return deltas
 
 
 def _unpaired(messages: list[dict[str, Any]]) -> bool:
@@ -73,25 +82,53 @@ class ChatService(OpenAiService):
             "medium",
             "high",
         )  # those that the model takes
+        self.dialect = Dialect()  # or one of `dialects.DIALECTS`
+        self.refusals: list[str] = []  # why each request got a 400
+        self.without_tools: set[str] = set()  # models that refuse tools
+        self.context_characters: int | None = None  # of messages
+        self.load_s = 0.0  # the model is not loaded. As in Ollama, a client that hangs up aborts the load
+        self.loads: list[dict[str, Any]] = []  # the bodies sent to Ollama's /api/generate
+
+    def _routes(self) -> list[web.RouteDef]:
+        return [*super()._routes(), web.post("/api/generate", self._generate)]
+
+    async def _load(self) -> None:
+        if self.load_s:
+            await asyncio.sleep(self.load_s)
+            self.load_s = 0.0
+
+    async def _generate(self, request: web.Request) -> web.Response:
+        self.loads.append(body := await request.json())
+        await self._load()
+        return web.json_response(
+            {"model": body["model"], "response": "", "done": True, "done_reason": "load"}
+        )
 
     def _complaint(self, body: dict[str, Any]) -> str | None:
         if unknown := sorted(self.unknown_fields & body.keys()):
             return f"Unrecognized request argument supplied: {unknown[0]}"
-        if (effort := body.get("reasoning_effort")) not in (None, *self.efforts):
-            return (
-                f"'reasoning_effort' does not support '{effort}'. Supported values are: {list(self.efforts)}"
-            )
+        efforts = list(self.dialect.efforts or self.efforts)
+        if (effort := body.get("reasoning_effort")) not in (None, *efforts):
+            return f"'reasoning_effort' does not support '{effort}'. Supported values are: {efforts}"
+        if body.get("tools") and body.get("model") in self.without_tools:
+            return f"{body['model']} does not support tools"
         if body.get("stream") is not True:
             return "Only streaming is emulated"
         if not body.get("messages") or any("role" not in message for message in body["messages"]):
             return "messages must be a list of objects with a role"
         if body.get("tools") == [] or any("function" not in tool for tool in body.get("tools", ())):
             return "tools must be a list of functions, and not empty"
-        return "Each tool call needs exactly one result" if _unpaired(body["messages"]) else None
+        if self.context_characters and len(json.dumps(body["messages"])) > self.context_characters:
+            return "The request exceeds the available context size"
+        if _unpaired(body["messages"]):
+            return "Each tool call needs exactly one result"
+        return next(self.dialect.complaints(body), None)
 
     async def _answer(self, request: web.Request, body: dict[str, Any]) -> web.StreamResponse:
         if complaint := self._complaint(body):
-            return self._refusal(400, complaint)
+            self.refusals.append(complaint)
+            return web.json_response(self.dialect.error_body(complaint), status=400)
+        await self._load()
         serial = len(self.bodies)
         given = self.script.popleft() if self.script else await asyncio.to_thread(self.respond, body)
         reply = Reply(given) if isinstance(given, str) else given
@@ -108,14 +145,16 @@ class ChatService(OpenAiService):
 
         await self._write(response, b": keep-alive\n\n")
         await choice({"role": "assistant", "content": None})
-        deltas = list(_deltas(reply, serial))
+        deltas = _deltas(reply, serial, self.dialect)
         for count, delta in enumerate(deltas[: self.faults.error_after]):
             await asyncio.sleep(reply.token_s if count else reply.first_token_s)
             await choice(delta)
+        await asyncio.sleep(reply.stall_s)
         if self.faults.error_after is not None:
             await event({"error": {"message": "The model broke down", "type": "server_error", "code": None}})
         elif not self.faults.no_end_marker:
-            await choice({}, reply.finish_reason or ("tool_calls" if reply.calls else "stop"))
+            if reply.finish_reason != "":
+                await choice({}, reply.finish_reason or self.dialect.finish_reason(bool(reply.calls)))
             if body.get("stream_options", {}).get("include_usage"):
                 usage = {"prompt_tokens": 0, "completion_tokens": len(deltas), "total_tokens": len(deltas)}
                 await event(head | {"choices": [], "usage": usage})
