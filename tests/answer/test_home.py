@@ -10,7 +10,7 @@ from device.answer.home import Home, home_client
 from device.answer.phrases import Line, line
 from device.answer.probe import probe, probe_home
 from device.answer.responder import Progress
-from device.messages.errors import Cancelled, Fault, UsageError
+from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
 from device.net.cancel import Cancel
 from tests.answer.support import settings_of
 from tests.net.support import KEY, fails, http, raw_server, replies
@@ -150,3 +150,21 @@ def test_settings_that_cannot_work(home):
         home_client(settings_of(llm=answering(home.url, "")))
     with pytest.raises(UsageError, match=r"llm\.provider"):
         home_client(settings_of(homeassistant={"url": home.url, "api_key": KEY}))
+
+
+@pytest.mark.parametrize(
+    ("url", "error", "other"),
+    [
+        ("http://127.0.0.1:8123", ConnectionRefusedError(), "http://127.0.0.1"),
+        ("http://127.0.0.1", ConnectionRefusedError(), "http://127.0.0.1:8123"),
+        ("http://[::1]:8123/api", TimeoutError(), "http://[::1]"),
+    ],
+)
+def test_an_error_at_one_usual_port_names_the_other(monkeypatch, url, error, other):
+    def reach(*_):
+        raise error
+
+    monkeypatch.setattr("device.net.dial._reach", reach)  # no test may touch those ports
+    with pytest.raises(ServiceError) as caught:
+        probe(settings_of(llm={"provider": "homeassistant", "url": url, "api_key": KEY}))
+    assert caught.value.fix.endswith(f'try llm.url = "{other}".')

@@ -90,3 +90,24 @@ def test_a_spent_trial_is_not_a_rate_limit(server, failure, fault):
     with connect(server) as stream, fails(fault):
         send(stream, speech(300))
         read_until(stream, bool)
+
+
+OLD, NEW = "volc.bigasr.sauc.duration", "volc.seedasr.sauc.duration"
+
+
+@pytest.mark.parametrize("app_id", ["", "42"])
+def test_a_new_application_gets_model_2_and_keeps_it(server, app_id):
+    server.granted = (NEW,)
+    doubao = Doubao(Asr(url=server.url, api_key=KEY, app_id=app_id), "zh", Network())
+    for _ in range(2):
+        doubao.open().close()
+    assert [request.headers["X-Api-Resource-Id"] for request in server.requests] == [OLD, NEW, NEW]
+
+
+def test_a_resource_that_is_set_is_the_only_one_tried_and_a_refusal_of_both_says_so(server):
+    server.granted = ()
+    with fails(Fault.KEY_REFUSED):
+        connect(server, resource_id=OLD)
+    assert len(server.requests) == 1
+    with fails(Fault.KEY_REFUSED, r"Both .* set asr\.resource_id"):
+        connect(server)

@@ -1,4 +1,6 @@
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -134,3 +136,30 @@ def test_tls_connections_are_reused(cloud, trusted):
         wait_until(lambda: chat._pool.idle)
     chat.close()
     assert len(cloud.chat.connections) == 1
+
+
+CA = {"basicConstraints": "critical,CA:TRUE", "keyUsage": "keyCertSign", "subjectKeyIdentifier": "hash"}
+SERVER = {"subjectAltName": "IP:127.0.0.1", "authorityKeyIdentifier": "keyid"}
+
+
+@pytest.mark.parametrize(
+    ("ca", "server", "fix"),
+    [
+        ({"keyUsage": ""}, {}, "keyUsage=critical,keyCertSign"),
+        ({"basicConstraints": "CA:TRUE"}, {}, "basicConstraints=critical"),
+        ({}, {"authorityKeyIdentifier": "none"}, "authorityKeyIdentifier=keyid"),
+    ],
+)
+def test_a_certificate_that_python_3_13_refuses_is_explained(tmp_path, ca, server, fix):
+    for name, fields, signer in (("ca", CA | ca, ""), ("cert", SERVER | server, "-CA ca.pem -CAkey ca.key")):
+        key = "key.pem" if signer else "ca.key"
+        extensions = " ".join(f"-addext {field}={value}" for field, value in fields.items() if value)
+        command = f"req -x509 -config /dev/null -newkey ed25519 -nodes -subj /CN={name} -keyout {key}"
+        words = f"openssl {command} -out {name}.pem {signer} {extensions}".split()
+        subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
+    network = Network(ca_file=str(tmp_path / "ca.pem"))
+    tls_context(network.ca_file).verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
+    with Cloud(tls=serving(tmp_path / "cert.pem")) as cloud:
+        endpoint = Endpoint.of("It", "llm", Service(url=cloud.chat.url), "http", "http://HOST", network)
+        with fails(Fault.TLS, rf"Python 3\.13 .*{fix}"):
+            dial(endpoint, time.monotonic() + WAIT_S, Cancel())

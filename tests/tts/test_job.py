@@ -192,3 +192,40 @@ def test_a_clause_adds_only_what_its_fragments_lacked():
     script.add("Done.")
     script.end()
     assert "".join(script.fragments()) == "It is B< Done."
+
+
+@pytest.mark.parametrize("kind", ["clauses", "whole", "fragments"])
+def test_retracted_text_is_not_played(job_for, doubao, events, kind):
+    job = job_for(doubao if kind == "fragments" else Recorder(), streaming=kind != "whole")
+
+    def answer(progress):
+        yield from written(progress.on_text, ["The user ", "wants a capital. ", "Let me see. " * 40, "So"])
+        if kind != "whole":
+            wait_until(lambda: job.track.buffered_s > 1)
+        progress.retract()
+        yield from written(progress.on_text, ["It is ", "Paris."])
+        retracted.set()
+
+    retracted = threading.Event()
+    job.think(answer)
+    assert retracted.wait(WAIT_S)
+    wait_until(lambda: job.track.finished)
+    assert job.track.buffered_s == pytest.approx(len(tone("It is Paris.")) / 48_000, abs=0.1)
+    assert played(job) == "It is Paris." and not [event for event in events if isinstance(event, Failed)]
+
+
+def test_what_was_played_before_a_retraction_still_counts_as_said(job_for):
+    job, heard = job_for(Recorder()), threading.Event()
+
+    def answer(progress):
+        yield from ("France.", "It has a capital.")
+        heard.wait(WAIT_S)
+        progress.retract()
+        yield "Paris."
+
+    job.think(answer)
+    wait_until(lambda: job.track.buffered_s > 0.6)
+    job.track.read(len(tone("France.")) // 2 + 100)
+    heard.set()
+    wait_until(lambda: job.track.finished)
+    assert played(job) == "France. Paris."
