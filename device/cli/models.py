@@ -16,7 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pull.add_argument("names", nargs="*", metavar="NAME", help="by default, those that the settings need")
     pull.add_argument("--all", action="store_true", help="every model in the list")
     pull.add_argument("--from", dest="source", type=Path, metavar="DIR", help="copy from a folder, offline")
-    pull.add_argument("--quick", action="store_true", help="check sizes, not hashes, and print no table")
+    pull.add_argument(
+        "--quick", action="store_true", help="verify only files that have changed, and print no table"
+    )
     actions.add_parser("list", help="show every model, and verify those on disk")
 
 

@@ -23,14 +23,19 @@ from device.store.manifest import Hub, PinnedFile, Wheel
 BLOCK_BYTES = 256 * 1024
 SILENCE_TIMEOUT_S = 60.0
 DOWNLOAD_TIMEOUT_S = 3600.0
+_NOT_THERE = (400, 401, 403, 404, 410)  # mirrors differ in how they say it
 _OFFLINE = "or copy the files here and run `earshot models pull --from DIR`."
 
 
-def from_hub(mirror: str, hub: Hub, path: str) -> Iterator[bytes]:
+class NotOnHub(EarshotError):
+    """The hub answers, but does not have the file at that revision."""
+
+
+def from_hub(mirror: str, hub: Hub, revision: str, path: str) -> Iterator[bytes]:
     base = urlsplit(mirror)
     address = base._replace(
         netloc=base.netloc.rpartition("@")[2],
-        path=f"{base.path.rstrip('/')}/{hub.repository}/resolve/{hub.revision}/{path}",
+        path=f"{base.path.rstrip('/')}/{hub.repository}/resolve/{revision}/{path}",
     )
     request = urllib.request.Request(address.geturl(), headers={"User-Agent": f"earshot/{__version__}"})
     if base.username:
@@ -44,8 +49,9 @@ def from_hub(mirror: str, hub: Hub, path: str) -> Iterator[bytes]:
                     raise TimeoutError("it is too slow")
                 yield block
     except (OSError, ValueError, http.client.HTTPException) as error:
-        reason = f"HTTP {error.code}" if isinstance(error, urllib.error.HTTPError) else None
-        raise EarshotError(
+        status = error.code if isinstance(error, urllib.error.HTTPError) else None
+        reason = status and f"HTTP {status}"
+        raise (NotOnHub if status in _NOT_THERE else EarshotError)(
             f"Cannot download {Path(path).name} from {mask_url(mirror)}: "
             f"{reason or getattr(error, 'reason', error)}.",
             f"Check the network, set models.mirror, {_OFFLINE}",

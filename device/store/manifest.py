@@ -25,6 +25,12 @@ class Wheel(Struct, frozen=True):
 class Hub(Struct, frozen=True):
     repository: str
     revision: str
+    other_revisions: tuple[str, ...] = ()  # known to hold the same files
+
+    @property
+    def revisions(self) -> list[str]:
+        """In the order to try. A hub may drop a revision, and it is the hashes that are trusted."""
+        return list(dict.fromkeys([self.revision, *self.other_revisions, "main"]))
 
 
 class Model(Struct, frozen=True, forbid_unknown_fields=True):

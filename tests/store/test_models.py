@@ -40,13 +40,16 @@ def hub():
 
         def do_GET(self):
             server.asked.append((self.path, self.headers["Authorization"]))
+            if server.revisions:
+                server.body = [body] if (body := server.revisions.get(self.path.split("/")[4])) else []
+                server.status = 200 if body else 404
             self.send_response(server.status)
             self.end_headers()
             with suppress(OSError):
                 self.wfile.writelines(server.body)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.status, server.body = [], 200, [WEIGHTS]
+        server.asked, server.status, server.body, server.revisions = [], 200, [WEIGHTS], {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -74,7 +77,11 @@ def wheels(tmp_path, monkeypatch):
 
 
 def kept(store):
-    return [path.name for path in store.folder.rglob("*") if path.is_file() and path.name != ".lock"]
+    return [
+        path.name
+        for path in store.folder.rglob("*")
+        if path.is_file() and path.name not in (".lock", ".verified")
+    ]
 
 
 def test_a_model_is_fetched_once_with_progress(store, hub):
@@ -247,3 +254,55 @@ def test_a_pull_brings_the_reserve_too_but_does_not_fail_without_it(defaults, tm
         assert ("fallback" in done.stderr) == (state == "missing")
         if state == "missing":
             (offline / "moonshine-tiny-en").symlink_to(f"{defaults.models.dir}/moonshine-tiny-en")
+
+
+@pytest.mark.parametrize(("at", "count", "same_time"), [(0, 4096, False), (500_001, 1, False), (9, 9, True)])
+def test_a_model_that_changes_at_the_same_size_is_not_loaded_but_fetched_again(
+    store, hub, at, count, same_time
+):
+    store.ensure(["hub"])
+    file = store.path("hub") / "w.bin"
+    before = file.stat()
+    with file.open("r+b") as opened:
+        opened.seek(at)
+        opened.write(bytes(count))
+    if same_time:
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(EarshotError, match="damaged"):
+        store.path("hub")
+    store.ensure(["hub"])
+    assert file.read_bytes() == WEIGHTS and len(hub.asked) == 2
+
+
+def test_a_model_is_hashed_once_after_each_change_and_found_damage_is_remembered(store, monkeypatch):
+    store.ensure(["hub"])
+    file, hashed, matches = store.path("hub") / "w.bin", [], [True]
+    monkeypatch.setattr("device.store.models._has_hash", lambda *_: hashed.append(1) or matches[0])
+    file.touch()
+    while file.with_name(".verified").stat().st_mtime_ns <= file.stat().st_ctime_ns:
+        store.path("hub")
+    hashed.clear()
+    assert not store.lacking(["hub"]) and store.path("hub") and not hashed
+    matches[0] = False  # as when the flash decays, which changes no time
+    assert not store.verify("hub") and store.lacking(["hub"]) == ["hub"]
+
+
+@pytest.mark.parametrize(
+    ("revisions", "asked"),
+    [
+        ({"def": WEIGHTS}, ["abc", "def"]),
+        ({"main": WEIGHTS}, ["abc", "def", "main"]),
+        ({"def": WEIGHTS[::-1], "main": WEIGHTS}, ["abc", "def", "main"]),
+        ({"main": WEIGHTS[::-1]}, None),
+    ],
+)
+def test_a_missing_revision_gives_way_to_one_with_the_same_bytes(store, hub, revisions, asked):
+    hub.revisions = revisions
+    store.manifest = {"hub": Model("voice", "MIT", "en", FILES, hub=Hub("maker/voices", "abc", ("def",)))}
+    if asked:
+        store.pull(["hub"], silent)
+        assert store.verify("hub") and [path.split("/")[4] for path, _ in hub.asked] == asked
+    else:
+        with pytest.raises(EarshotError, match=r"HTTP 404.*No other revision"):
+            store.pull(["hub"], silent)
+        assert not kept(store)
