@@ -9,7 +9,7 @@ from device.cli.output import plain, print_json, progress
 from device.settings.load import DEFAULT, Loaded
 from device.settings.retired import notices
 from device.settings.secrets import masked
-from device.store.models import ModelStore, piper_voice
+from device.setup.validation import CHECKS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(loaded: Loaded, as_json: bool) -> None:
-    if (voice := piper_voice(loaded.settings)).endswith(".onnx"):
-        ModelStore(loaded.settings.models).voice_file(voice)
-    if loaded.settings.commands.file:
-        from device.answer.owners import read_commands
-
-        read_commands(loaded.settings.commands.file)
+    for check in CHECKS.values():
+        check(loaded.settings)
     warnings = [f"{notice.cause} {notice.fix}" for notice in notices(loaded.settings)]
     if as_json:
         print_json({"ok": True, "file": loaded.file and str(loaded.file), "warnings": warnings})

@@ -92,10 +92,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         after = "The service is restarting." if service.restart(path) else "If Earshot runs: earshot reload"
         notes = [f"Saved {path}. {after}"]
-    sources = draft.check().sources
-    for key in draft.changes:
-        if sources[key] not in (str(path), "default") and not sources[key].startswith((key, "credential")):
-            notes.append(f"{key} is overridden by {sources[key]}, and was tried with that value.")
+    for key, source in draft.overridden(saved=not failed).items():
+        notes.append(f"{key} is overridden by {source}, so your answer is not in force.")
     if args.json:
         print_json({"ok": not failed, "file": str(path), "saved": saved, "checks": checks, "notes": notes})
     else:

@@ -17,6 +17,13 @@ _LOGIN = re.compile(r"^(?:[\w+.-]+:/++)?(?:[^:/]*:)?(?P<secret>.+)@", re.S)
 _QUERY = re.compile(r"[?&;#](?P<name>[^=&;#?]+)=(?P<secret>[^&#]+)")
 
 
+# These mean nothing to another provider, and one vendor's key must never be sent to the next.
+OF_A_PROVIDER = (
+    *("url", "api_key", "api_key_file", "model", "strong_model", "extra_body"),
+    *("app_id", "resource_id", "region", "voice", "style", "languages"),
+)
+
+
 def is_secret(key: str) -> bool:
     return _SECRET_NAME.search(key) is not None
 

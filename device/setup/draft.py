@@ -1,5 +1,6 @@
 """Changes to a settings file, tried out before they are saved. Its comments and order stay."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,19 +12,14 @@ import tomlkit
 
 from device.messages.errors import EarshotError, UsageError
 from device.settings.convert import plain_name
-from device.settings.load import Loaded, load
+from device.settings.load import DEFAULT, Loaded, load
 from device.settings.reading import read_text, read_toml
 from device.settings.schema import Settings
-from device.settings.secrets import is_secret
+from device.settings.secrets import OF_A_PROVIDER, is_secret
 from device.settings.walk import leaves
 from device.store.files import replacing
 
 TEMPLATE = Path(__file__).with_name("config.toml")
-# These mean nothing to another provider, and one vendor's key must never be sent to the next.
-_OF_A_PROVIDER = (
-    *("url", "api_key", "api_key_file", "model", "strong_model", "extra_body"),
-    *("app_id", "resource_id", "region", "voice", "style", "languages"),
-)
 
 
 def _spelling(table: Mapping[str, Any], name: str) -> str:
@@ -51,7 +47,7 @@ class Draft:
         for key, value in changes.items():
             section, _, name = key.partition(".")
             if name == "provider" and value != str(self._value(document, key)).strip().lower():
-                stale += [f"{section}.{one}" for one in _OF_A_PROVIDER]
+                stale += [f"{section}.{one}" for one in OF_A_PROVIDER]
             elif value:  # a secret and the file that holds one exclude each other
                 stale.append(key.removesuffix("_file") if key.endswith("_file") else f"{key}_file")
         # Emptied, not removed: a comment on the same line would go with it.
@@ -62,12 +58,35 @@ class Draft:
 
     def check(self) -> Loaded:
         """The settings as they would be. Raises UsageError."""
+        return self._load(self._overrides, None)
+
+    def overridden(self, saved: bool = False) -> dict[str, str]:
+        """The changes that would not be in force, each with what overrides it."""
+        # Only the system's file itself leads to the service's state, where the fleet's settings are.
+        loaded = load(self.path, self._overrides) if saved else self.check()
+        sources, own = loaded.sources, (str(self.path), DEFAULT)
+        return {
+            key: sources[key]
+            for key in self.changes
+            if sources[key] not in own and not sources[key].startswith((key, "credential"))
+        }
+
+    def to_test(self, section: str) -> Settings:
+        """The settings with every change in force, whatever the fleet or a variable says."""
+        in_force, forced = self.check().settings, {key: self.changes[key] for key in self.overridden()}
+        words = [f"{key}={one if isinstance(one, str) else json.dumps(one)}" for key, one in forced.items()]
+        # The fleet's address and key are for its own provider, and must not be mixed with another's.
+        key = f"{section}.provider"
+        other = key in forced and forced[key] != getattr(in_force, section).provider
+        return self._load([*self._overrides, *words], {} if other else None).settings if forced else in_force
+
+    def _load(self, overrides: Sequence[str], pushed: Mapping[str, Any] | None) -> Loaded:
         # Beside the real file, since relative paths start from there.
         with self._writing(), tempfile.NamedTemporaryFile(dir=self.path.parent, prefix=".") as trial:
             trial.write(self._document().as_string().encode())
             trial.flush()
             try:
-                loaded = load(Path(trial.name), self._overrides)
+                loaded = load(Path(trial.name), overrides, pushed=pushed)
             except UsageError as error:
                 cause = error.cause.removeprefix(f"{trial.name}: ").replace(trial.name, str(self.path))
                 raise UsageError(cause, error.fix) from None

@@ -11,12 +11,13 @@ from device.messages.errors import EarshotError, UsageError
 from device.settings.convert import Converter
 from device.settings.providers import STAGES, row_of
 from device.settings.reading import read_text
-from device.settings.schema import Settings
+from device.settings.schema import Listen, Settings
 from device.settings.secrets import is_secret, mask
 from device.setup import sound
 from device.setup.draft import Draft
 from device.setup.questions import STEPS, Question
 from device.setup.trials import attempt
+from device.setup.validation import CHECKS
 
 _AFTER_FAILURE = ("again", "keep", "skip")
 
@@ -52,7 +53,10 @@ class Wizard:
             valid = False
             try:
                 self._gather(step)
-                settings, valid = self._draft.check().settings, True
+                settings = self._draft.to_test(step)
+                if check := CHECKS.get(step):
+                    check(settings)
+                valid = True
                 detail = self._try(step, settings) if self._test else "not tested"
                 return self._check(step, "ok" if self._test else "skip", detail)
             except EarshotError as error:
@@ -109,7 +113,7 @@ class Wizard:
             needs = {"username": value("url"), "password": value("url") and value("username")}
             return bool((needs | {"ca": value("url").startswith("mqtts")}).get(name, True))
         if name == "wake_word":
-            return value("mode") == "wake"
+            return value("mode") == "wake" or value(name) != Listen().wake_word
         if name == "input_channel":
             counts = [count for one, count in sound.offered("input").items() if value("input") in one.lower()]
             return value(name) not in ("1", "auto") or any(

@@ -1,12 +1,15 @@
 import json
 import re
 import sys
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from device.cli.main import main
 from device.messages.errors import EarshotError
+from device.settings import pushed
 from device.settings.load import load
 from device.setup import sound
 from device.setup.draft import TEMPLATE
@@ -171,3 +174,43 @@ def test_a_microphones_fault_is_named(peaks, said):
 def test_a_name_loses_its_card_number_unless_two_cards_are_alike():
     names = ["USB Mic: Audio (hw:1,0)", "USB Mic: Audio (hw:2,0)", "HAT: - (hw:3,0)", "default"]
     assert sound.lasting_names(names) == [*names[:2], "HAT: -", "default"]
+
+
+@pytest.mark.parametrize("source", ["fleet", "variable", "--set"])
+@pytest.mark.parametrize(("step", "service"), [("llm", "chat"), ("tts", "speech")])
+def test_what_is_tested_is_what_is_saved(setup, config, cloud, monkeypatch, source, step, service):
+    words = [f"--{step}", "openai", f"--{step}-url", getattr(cloud, service).url, f"--{step}-model", "m"]
+    if source == "fleet":
+        (state := Path(load(config).settings.device.state_dir)).mkdir(parents=True)
+        stored = pushed.Stored(values=pushed.Values({f"{step}.api_key": "right-key"}))
+        pushed.path_in(state).write_bytes(msgspec.json.encode(stored))
+    elif source == "variable":
+        monkeypatch.setenv(f"EARSHOT_{step.upper()}_API_KEY", "right-key")
+    else:
+        words += ["--set", f"{step}.api_key=right-key"]
+    status, result = setup(*words, f"--{step}-key", "wrong-key")
+    assert (status, result["saved"]) == (1, False) and config.read_text() == TEMPLATE.read_text()
+    status, result = setup(*words, f"--{step}-key", "right-key")
+    assert (status, result["saved"]) == (0, True) and f"overridden by {source}" in result["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("words", "written", "said"),
+    [
+        (("--wake-word", "computer"), 'listen.wake_word = "computer"', "no wake word"),
+        (("--wake-word", "page.tflite"), 'listen.wake_word = "page.tflite"', "not a microWakeWord model"),
+        (("--wake-word", "page.onnx.json"), 'listen.wake_word = "page.onnx.json"', "does not describe"),
+        (("--tts-voice", "page.onnx"), 'tts.voice = "page.onnx"', "does not describe a Piper voice"),
+        (("--tts-voice", "half.onnx"), 'tts.voice = "half.onnx"', "not an ONNX model"),
+        ((), 'mqtt.url = "mqtts://127.0.0.1:1"\nmqtt.ca_file = "page.onnx"', "cannot read a certificate"),
+    ],
+)
+def test_a_name_or_a_file_that_cannot_work_is_refused(setup, config, capsys, words, written, said):
+    for name in ("page.tflite", "page.onnx", "page.onnx.json", "half.onnx"):
+        config.with_name(name).write_text("<!DOCTYPE html>\n<html><title>Sign in</title></html>\n")
+    config.with_name("half.onnx.json").write_text('{"audio": {"sample_rate": 22050}}')
+    for more in (["--mode", "open"], ["--no-test"]) if words else ():
+        status, result = setup(*words, *more)
+        assert status == 2 and said in result["error"] and config.read_text() == TEMPLATE.read_text()
+    config.write_text(written)
+    assert main(["config", "check", "--config", str(config)]) == 2 and said in capsys.readouterr().err
