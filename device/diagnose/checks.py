@@ -96,8 +96,11 @@ def run_all(probes: Mapping[str, Probe], deadline: float) -> list[Check]:
     began = time.monotonic()
     futures = {name: in_background(partial(attempt, name, probe)) for name, probe in probes.items()}
     wait(futures.values(), deadline - began)
-    late = f"No answer in {deadline - began:.0f} s."
+    late = f"No answer in {time.monotonic() - began:.1f} s."
     fix = "If it is a service, check its address and the network. If not, look for a busy process in `top`."
+    if deadline <= began:
+        late = f"Not tried: the doctor was {began - deadline:.0f} s past its time limit when it came to this."
+        fix = "The machine is very slow. Look for a busy process in `top`, and for swapping in `free -m`."
     return [
         future.result() if future.done() else Check(name, "fail", late, fix, "timeout")
         for name, future in futures.items()

@@ -1,0 +1,17 @@
+import re
+import threading
+import time
+
+import pytest
+
+from device.diagnose.checks import run_all
+
+
+@pytest.mark.parametrize(
+    ("left_s", "said"), [(-92, r"was 9\d s past"), (-0.2, r"was \d+ s past"), (0.3, r"in \d")]
+)
+def test_a_check_that_is_out_of_time_gets_a_true_figure(left_s, said):
+    over = threading.Event()
+    (check,) = run_all({"slow": over.wait}, time.monotonic() + left_s)
+    over.set()
+    assert check.code == "timeout" and re.search(said, check.detail) and "-" not in check.detail
