@@ -31,7 +31,7 @@ def configure_enroll(parser: argparse.ArgumentParser) -> None:
 
 def run_enroll(args: argparse.Namespace, _: Loaded) -> int:
     folder, sheet = folder_of(args), read_sheet(args.file, args.encoding)
-    outcome = enrol(folder, sheet.rows, args.broker, args.ca, args.renew)
+    outcome = enrol(folder, sheet.rows, args.broker, args.ca, args.renew, sheet.columns)
     for text in sheet.notes:
         note(f"{args.file}: {text}")
     if args.broker and args.broker.lower().startswith("mqtt://"):

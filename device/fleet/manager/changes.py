@@ -22,6 +22,20 @@ def merged(tables: Tables, over: Tables) -> Tables:
     return both
 
 
+def without(tables: Tables, keys: Iterable[str]) -> Tables:
+    """A copy that lacks these dotted keys, and any table that is then empty."""
+    gone, rest = [key.partition(".") for key in keys], {}
+    for name, value in tables.items():
+        inner = [tail for head, _, tail in gone if head == name]
+        if "" in inner:
+            continue
+        if not inner or not isinstance(value, dict):
+            rest[name] = value
+        elif left := without(value, inner):
+            rest[name] = left
+    return rest
+
+
 def from_pairs(pairs: Iterable[tuple[str, str]], source: str) -> Tables:
     tables: Tables = {}
     for key, text in pairs:

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 import ssl
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,17 @@ from urllib.parse import urlsplit
 import msgspec
 
 from device.fleet.manager import broker
-from device.fleet.manager.changes import Tables, merged
+from device.fleet.manager.changes import Tables, merged, without
 from device.fleet.manager.folder import Enrolled, Folder, Register
 from device.fleet.manager.sheet import Row
+from device.fleet.manager.vetting import vet
 from device.fleet.manager.wanted import Wishes
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
 from device.settings.reading import FORMAT_VERSION, read_text
 from device.settings.rules import breaches
 from device.settings.schema import Device, Mqtt, Settings
+from device.settings.secrets import OF_A_PROVIDER
 from device.store.files import write_atomically
 from device.trust.key_file import key_file
 from device.trust.sealing import new_device_key
@@ -142,7 +144,33 @@ def known_ids(names: Iterable[str], known: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _take_in(register: Register, rows: Sequence[Row], renew: Sequence[str]) -> Outcome:
+def _completed(row: Row, old: Enrolled, columns: Collection[str]) -> Row:
+    """What the list has no column for stays as it was. An empty cell clears it."""
+    replaced = list(columns)
+    for section, table in old.settings.items():
+        provider = row.settings.get(section, {}).get("provider")
+        if f"{section}.provider" in columns and provider != table.get("provider"):
+            replaced += [f"{section}.{key}" for key in OF_A_PROVIDER]
+    for section, table in row.settings.items():  # a secret and the file that holds one exclude each other
+        twins = (key.removesuffix("_file") if key.endswith("_file") else f"{key}_file" for key in table)
+        replaced += [f"{section}.{key}" for key in twins]
+    settings = merged(without(old.settings, replaced), row.settings)
+    if settings not in (row.settings, old.settings):
+        try:
+            vet(settings)
+        except UsageError as error:
+            cause = f"{row.id}, with the settings that it has from an earlier list: {error.cause}"
+            raise UsageError(cause, f"{error.fix} Nothing was changed.") from None
+    name, groups = (
+        row.name if "name" in columns else old.name,
+        row.groups if "groups" in columns else old.groups,
+    )
+    return Row(row.id, name, groups, settings)
+
+
+def _take_in(
+    register: Register, rows: Sequence[Row], renew: Sequence[str], columns: Collection[str]
+) -> Outcome:
     outcome = Outcome()
     # A spreadsheet may change an id's letter case, and two such files could not share a folder on a Mac.
     spelling = {name.lower(): name for name in (*register.devices, *register.retired)}
@@ -153,6 +181,8 @@ def _take_in(register: Register, rows: Sequence[Row], renew: Sequence[str]) -> O
         if name in retired and name not in fresh:
             outcome.still_retired.append(name)
             continue
+        if old:
+            row = _completed(row, old, columns)
         if old and name not in fresh:
             password, key = old.password, old.device_key
         else:
@@ -175,15 +205,16 @@ def enrol(
     url: str | None = None,
     ca: Path | None = None,
     renew: Sequence[str] = (),
+    columns: Collection[str] = ("name", "groups"),
 ) -> Outcome:
-    """Known devices keep their secrets, unless `renew` names them. No device is removed."""
+    """Known devices keep what the `columns` lack, and their secrets unless `renew` names them."""
     _set_broker(folder.register(), url, ca)  # before a folder is made for a wrong call
     with folder.locked():
         register = folder.register()
         if not folder.register_file.exists() and (folder.path / "broker/passwords").exists():
             raise UsageError(f"{folder.register_file} is missing.", "Restore it from your backup.")
         _set_broker(register, url, ca)
-        outcome = _take_in(register, rows, renew)
+        outcome = _take_in(register, rows, renew, columns)
         if not folder.register_file.exists() and not folder.key_file.exists():
             write_atomically(folder.key_file, key_file(new_signing_key()), 0o600)
         public = public_key(folder.signing_key())

@@ -1,7 +1,6 @@
 """The list of devices, from a CSV as a spreadsheet saves it."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -42,6 +41,7 @@ class Row(NamedTuple):
 class Sheet(NamedTuple):
     rows: list[Row]
     notes: list[str]  # what was guessed or passed over
+    columns: frozenset[str]  # id, name, groups, and settings by their dotted keys
 
 
 def _code_page(data: bytes) -> str | None:
@@ -55,7 +55,7 @@ def _code_page(data: bytes) -> str | None:
 def _text(path: Path, encoding: str | None, notes: list[str]) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = b"".join(islice(iter(lambda: file.read(2**20), b""), MAX_BYTES // 2**20 + 1))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     if len(data) > MAX_BYTES:
@@ -92,15 +92,29 @@ def _heading(cell: str) -> str:
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
-    for cells in reader:
+    """Each with its line. Empty rows, of which a spreadsheet may save a million, are skipped unparsed."""
+    empty_rows = re.compile(rf'(?:(?:[ \t\xa0{re.escape(delimiter)}]++|""(?!"))*+\n)*+')
+    at, lines_read = 0, 0
+
+    def next_line() -> str:
+        nonlocal at, lines_read
+        start, at, lines_read = at, text.find("\n", at) + 1 or len(text), lines_read + 1
+        return text[start:at]
+
+    reader = csv.reader(iter(next_line, ""), delimiter=delimiter, skipinitialspace=True)
+    while True:
+        if skipped := empty_rows.match(text, at):
+            at, lines_read = skipped.end(), lines_read + text.count("\n", at, skipped.end())
+        line = lines_read + 1
+        if (cells := next(reader, None)) is None:
+            return
         # An unclosed quote swallows the rows after it, and their devices would be missed without a word.
         if any(delimiter in cell.partition("\n")[2] and cell.count("\n") > 1 for cell in cells) or (
             cells and cells[-1].endswith("\n") and delimiter in cells[-1] and text.endswith(cells[-1])
         ):
             raise csv.Error(f"a quote on line {line} is not closed")
-        yield line, [_tidy(cell) for cell in cells]
-        line = reader.line_num + 1
+        if any(tidied := [_tidy(cell) for cell in cells]):
+            yield line, tidied
 
 
 def _table(path: Path, text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
@@ -181,7 +195,9 @@ def _row(cells: dict[str, str], checked: dict[Any, dict[str, Any]]) -> Row:
 def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
     """All rows or none: the error lists the first mistakes, each with its line."""
     notes: list[str] = []
-    text = re.sub(r"\r+\n|\r", "\n", _text(path, encoding, notes)).rstrip("\x1a\0")
+    text = _text(path, encoding, notes).rstrip("\x1a\0")
+    for ending in ("\r\r\n", "\r\n", "\r"):  # re.sub would keep a list of all the lines
+        text = text.replace(ending, "\n")
     headings, records = _table(path, text.lstrip("\ufeff"))
     columns = _columns(path, headings, notes)
     rows: dict[str, tuple[int, Row]] = {}
@@ -190,7 +206,7 @@ def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
     for line, cells in records:
         filled = [cell for cell in cells if cell]
         comment = cells and cells[0].startswith("#") and not re.match(r"#(\d|[A-Z/0]+[!?]?$)", cells[0])
-        if not filled or comment or [_heading(cell) for cell in cells] == headings:
+        if comment or [_heading(cell) for cell in cells] == headings:
             continue
         if filled[0].lower().rstrip(":") in _TOTALS:
             notes.append(f"Line {line} is taken for a row of totals, not a device.")
@@ -213,4 +229,4 @@ def read_sheet(path: Path, encoding: str | None = None) -> Sheet:
     notes += (
         f"{a} and {b} are two groups: case counts." for a, b in pairwise(groups) if a.lower() == b.lower()
     )
-    return Sheet([row for _, row in rows.values()], notes)
+    return Sheet([row for _, row in rows.values()], notes, frozenset(columns))

@@ -1,10 +1,13 @@
 import json
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
+from device.fleet.manager import sheet
 from device.fleet.manager.sheet import read_sheet
+from device.messages.errors import UsageError
 from device.settings.load import load
 from device.trust.key_file import read_key_file
 from device.trust.signing import public_key
@@ -130,3 +133,43 @@ def test_a_private_key_beside_the_ca_stays_off_the_cards(earshot, fleet):
     card = Path("fleet/devices/007.toml").read_text()
     assert "BEGIN CERTIFICATE" in card and "PRIVATE" not in card
     assert "no certificate" in earshot("enroll", "list.csv", "--ca=mosquitto/server.key")[2]
+
+
+FULL = "id,name,groups,language,audio.volume,llm.provider,llm.api_key,llm.model\n"
+FULL += "r1,Room 1,east,zh,40,deepseek,old-key,m\n"
+BEFORE = {"name": "Room 1", "groups": ("east",), "language": "zh", "volume": 40, "api_key": "old-key"}
+
+
+@pytest.mark.parametrize(
+    ("again", "changes"),
+    [
+        ("id\nR1\n", {}),
+        ("id,name\nr1,Suite\n", {"name": "Suite"}),
+        ("id,audio.volume\nr1,55\n", {"volume": 55}),
+        ("id,groups,audio.volume\nr1,,\n", {"groups": (), "volume": 80}),
+        ("id,llm.provider\nr1,deepseek\n", {}),
+        ("id,llm.provider,llm.url,llm.model\nr1,openai,http://llm.invalid/v1,m\n", {"api_key": ""}),
+    ],
+    ids=["only the id", "a name", "a setting", "empty cells", "the same provider", "another provider"],
+)
+def test_a_list_with_fewer_columns_keeps_the_rest(earshot, again, changes):
+    assert earshot("enroll", saved(FULL), BROKER)[0] == earshot("enroll", saved(again))[0] == 0
+    now = load(Path("fleet/devices/r1.toml")).settings
+    found = (now.device.name, now.device.groups, now.device.language, now.audio.volume, now.llm.api_key)
+    assert dict(zip(BEFORE, found, strict=True)) == BEFORE | changes
+
+
+@pytest.mark.parametrize(("comma", "empty"), [(",", ",,\r\n"), (";", ' ;"";\n'), ("\t", "\r\n")])
+def test_a_million_empty_rows_are_neither_parsed_nor_kept(comma, empty, monkeypatch):
+    head, row = f"id{comma}name{comma}groups\r\n", f"%s{comma}Hall{comma}\r\n"
+    path, cells = saved(head + row % "a" + empty * 500_000 + row % "b" + empty * 500_000), []
+    monkeypatch.setattr(sheet, "_tidy", lambda cell, tidy=sheet._tidy: cells.append(1) or tidy(cell))
+    tracemalloc.start()
+    try:
+        assert [row.id for row in read_sheet(path).rows] == ["a", "b"]
+        assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size + 2**20
+    finally:
+        tracemalloc.stop()
+    assert sum(cells) < 1000
+    with pytest.raises(UsageError, match="line 1003: the id a is also on line 2"):
+        read_sheet(saved(head + row % "a" + empty * 1000 + row % "a"))
