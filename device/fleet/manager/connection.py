@@ -18,14 +18,17 @@ from device.settings.schema import Mqtt
 PATIENCE_S = 15.0  # for any answer from the broker
 ASK_AGAIN_S = 0.5
 BATCH = 200  # well within Mosquitto's default queue of 1,000
+# AWS IoT Core takes 8 filters in one packet, and 50 subscriptions on a connection.
+FILTERS_A_PACKET, FILTERS_AT_ONCE = 8, 40
+LATE_RETAINED_S = 0.3
 
 T = TypeVar("T")
 Handler = Callable[[str, bytes, bool], None]  # topic, payload, retained
 
 
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
+def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
     rest = iter(items)
-    while batch := list(islice(rest, BATCH)):
+    while batch := list(islice(rest, size)):
         yield batch
 
 
@@ -42,7 +45,7 @@ class Connection(Session):
         self.connected, self.connections = False, 0
         self.error: EarshotError | None = None
         self._acknowledged: set[int] = set()
-        self._retained_at = 0.0
+        self._retained_at, self._retained_count = 0.0, 0
 
     def __enter__(self) -> "Connection":
         self.start(MQTTProtocolVersion.MQTTv311)  # paho reads version 5 several times more slowly
@@ -64,8 +67,9 @@ class Connection(Session):
     def follow(self, topics: Sequence[str]) -> None:
         """At QoS 0: at QoS 1 a broker hands out retained messages 20 to a round trip."""
         with suppress(OSError):
-            if self._client and topics:
-                self._client.subscribe([(topic, 0) for topic in topics])
+            for batch in batches(topics, FILTERS_A_PACKET):
+                if self._client:
+                    self._client.subscribe([(topic, 0) for topic in batch])
 
     def settle(self, leaving: Sequence[str] = ("earshot/-",)) -> bool:
         """Waits for what the broker has queued so far. False if its queue has overflowed.
@@ -91,8 +95,15 @@ class Connection(Session):
 
     def fetch(self, topics: Iterable[str]) -> None:
         """Passes the retained messages of these exact topics to the handlers, a few at a time."""
-        for batch in batches(topics):
+        may_be_late = True  # until the first batch shows that this broker sends them in order
+        for number, batch in enumerate(batches(topics, FILTERS_AT_ONCE)):
+            before = self._retained_count
             self.follow(batch)
+            if may_be_late:
+                self.settle()
+                if (prompt := self._retained_count) - before < len(batch):
+                    self.linger(LATE_RETAINED_S)
+                may_be_late = number > 0 or self._retained_count > prompt
             self.settle(batch)
 
     def retained(self, topics: Iterable[str]) -> dict[str, bytes]:
@@ -130,10 +141,11 @@ class Connection(Session):
         return EarshotError(f"{self.name} did not answer within {PATIENCE_S:g} s.", CHECK_ADDRESS)
 
     def _mark(self, leaving: Sequence[str]) -> int:
+        mid = None
         with suppress(OSError):
-            if self._client:
-                return self._client.unsubscribe(list(leaving))[1] or -1
-        return -1
+            for batch in batches(leaving, FILTERS_A_PACKET):
+                mid = self._client.unsubscribe(batch)[1] if self._client else None
+        return mid or -1
 
     def _acknowledge(self, _client: object, _data: object, mid: int, *_: Any) -> None:
         with self.changed:
@@ -150,6 +162,6 @@ class Connection(Session):
         topic, retained = message.topic, bool(message.retain)
         with self.changed:
             if retained:
-                self._retained_at = time.monotonic()
+                self._retained_at, self._retained_count = time.monotonic(), self._retained_count + 1
             for handle in self.handlers:
                 handle(topic, bytes(message.payload), retained)

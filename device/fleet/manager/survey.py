@@ -13,6 +13,7 @@ QUIET_S = 0.2
 OVERFLOW = (
     "The broker dropped retained messages, so speakers that are not enrolled here may be missing."
     " Raise max_queued_messages in mosquitto.conf to five times the number of speakers."
+    " AWS IoT Core gives them only by name, so there, enrol every speaker."
 )
 
 
