@@ -45,13 +45,13 @@ class Help:
         self.calling = False
 
     def call(self) -> bool:
-        """True if the call went out. Calling again repeats the open call."""
+        """True if the broker took the call. Calling again repeats the open call."""
         with self._document.editing() as call:
             if call.state != "calling":
                 call.id, call.state = os.urandom(8).hex(), "calling"
                 call.time = datetime.fromtimestamp(self._clock().wall, UTC).isoformat(timespec="seconds")
                 log.warning("Calling for help (%s)", call.id)
-        sent = self._send(at_once=True) is not None
+        sent = self._send(at_once=True, confirm=True) is not None
         self._wake()
         return sent
 
@@ -93,7 +93,7 @@ class Help:
         self._wake()
         return True
 
-    def _send(self, at_once: bool) -> float | None:
+    def _send(self, at_once: bool, confirm: bool = False) -> float | None:
         """The seconds until the next sending, or None if there is no broker."""
         with self._sending:
             with self._document.editing() as stored:
@@ -105,7 +105,7 @@ class Help:
                 return self._again_at - now
             message = {"schema": 1, "id": call.id, "device": device.id, "name": device.name or device.id}
             message |= {"time": call.time, "state": call.state}
-            if not self._hooks.publish(f"earshot/{device.id}/help", json.dumps(message), False):
+            if not self._hooks.publish(f"earshot/{device.id}/help", json.dumps(message), False, confirm):
                 return None
             self._sent, self._again_at = call, now + self._settings.help.repeat_s
             if self.calling:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Hooks:
-    """Any thread may call these, and none may block."""
+    """Any thread may call these, and none may block, but for a `publish` that is to be confirmed."""
 
     ringing_changed: Callable[[], None]
     announce: Callable[[str, bool], None]  # the text, and whether it is urgent
-    publish: Callable[[str, str, bool], bool]  # topic, payload, retain; False if there is no broker now
+    # Topic, payload, retain, confirm. False if it was not sent or was refused; None if it is unconfirmed.
+    publish: Callable[[str, str, bool, bool], bool | None]
     mute: Callable[[], None]
     erased: Callable[[], None]

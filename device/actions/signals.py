@@ -50,6 +50,9 @@ def mute(home: Home, args: Mute) -> str:
 
 
 def custom(home: Home, args: Custom) -> str:
-    if args.topic and not home.hooks.publish(args.topic, args.payload, args.retain):
-        return home.say("Sorry, I couldn't send that.", "抱歉，消息没能发出去。")
-    return args.reply
+    sent = home.hooks.publish(args.topic, args.payload, args.retain, True) if args.topic else True
+    if sent is None:  # it stays queued, and may yet arrive
+        return home.say(
+            "I sent that, but I can't tell whether it arrived.", "消息已发出，但不确定有没有送到。"
+        )
+    return args.reply if sent else home.say("Sorry, I couldn't send that.", "抱歉，消息没能发出去。")

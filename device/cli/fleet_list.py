@@ -122,7 +122,8 @@ def _print_changes(args: argparse.Namespace, survey: Survey, shown: dict[str, ob
     printed = 0
     for speaker, condition, detail in rows:
         health, fits = speaker.health, _fits(args, speaker, condition)
-        key = (condition, health and (health.version, [problem.code for problem in health.problems]))
+        codes = health and [problem.code for problem in health.problems]
+        key = (condition, codes, health and (health.version, health.muted, health.volume == 0))
         if (fits or speaker.id in shown) and shown.get(speaker.id) != key:
             shown[speaker.id], printed = key, printed + 1
             if args.limit and printed > args.limit:

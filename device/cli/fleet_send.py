@@ -7,8 +7,10 @@ from collections import defaultdict
 
 import msgspec
 
+from device.cli.doctor import render
 from device.cli.fleet_common import add_order, change_of, connected, seconds, some, take
 from device.cli.output import plain, print_json, table
+from device.diagnose.checks import Check
 from device.fleet.manager.order import Change, arguments
 from device.fleet.manager.sending import send
 from device.fleet.manager.survey import Survey
@@ -47,17 +49,37 @@ def _want(args: argparse.Namespace, survey: Survey, change: Change) -> int:
     return 0
 
 
+def _checks(result: Result) -> list[Check]:
+    """Those of `doctor`, and none for any other result."""
+    try:
+        return msgspec.convert((result.result or {}).get("checks"), list[Check])
+    except msgspec.ValidationError:
+        return []
+
+
+def _went_well(result: Result) -> bool:
+    return result.ok and all(check.status != "fail" for check in _checks(result))
+
+
 def _describe(result: Result) -> str:
-    found = result.result or {}
     if not result.ok:
         return f"{result.code or 'failed'}: {result.error}"
-    if isinstance(checks := found.get("checks"), list) and all(isinstance(one, dict) for one in checks):
-        bad = [one for one in checks if one.get("status") in ("warn", "fail")]
-        said = (
-            f"{one['status']} {one.get('name')}: {one.get('detail')} {one.get('fix') or ''}" for one in bad
-        )
-        return " ".join(said) or f"ok: {len(checks)} checks, none failed"
-    return f"ok {json.dumps(found, ensure_ascii=False)}" if found else "ok"
+    return f"ok {json.dumps(result.result, ensure_ascii=False)}" if result.result else "ok"
+
+
+def _print_reports(results: dict[str, Result]) -> None:
+    """As `earshot doctor` prints them. Of several speakers, only what is not well, and like ones together."""
+    alike = defaultdict(list)
+    for name, result in sorted(results.items(), key=lambda item: _went_well(item[1])):
+        checks = _checks(result)
+        shown = [one for one in checks if len(results) == 1 or one.status in ("warn", "fail")]
+        report = render(msgspec.to_builtins(shown)) if checks else _describe(result)
+        alike["\n".join(map(plain, report.strip().split("\n")))].append(name)
+    print("\n\n".join(f"{some(names)}:\n{report}" for report, names in list(alike.items())[:MOST_KINDS]))
+    if len(alike) > MOST_KINDS:
+        print(f"\n--json shows the other {len(alike) - MOST_KINDS:,} answers.")
+    if len(results) > 1:
+        print(f"\n{sum(map(_went_well, results.values())):,} of {len(results):,} have passed.")
 
 
 def _progress(answered: int, online: int) -> None:
@@ -92,13 +114,13 @@ def run_send(args: argparse.Namespace, loaded: Loaded) -> int:
         if change and args.wanted:
             return _want(args, survey, change)
         results = send(survey, args.target, args.action, given, timeout_s, _progress)
-    ok = all(result.ok for result in results.values())
+    ok = all(map(_went_well, results.values()))
     if args.json:
         print_json({"ok": ok, "results": msgspec.to_builtins(results)})
     else:
         if sys.stderr.isatty():
             print("\x1b[K", end="", file=sys.stderr, flush=True)
-        _print(results)
+        (_print_reports if args.action == "doctor" else _print)(results)
         if change and any(result.code == "offline" for result in results.values()):
             print("With --wanted, those that are offline get it when they return.")
     return 0 if ok else 1

@@ -2,26 +2,44 @@
 
 import argparse
 import sys
+import time
 from pathlib import Path
 
-from device.cli.output import print_json
+from device.cli.output import print_json, progress
 from device.control.client import find_daemon, request
+from device.messages.errors import EarshotError
 from device.settings.load import Loaded
 from device.settings.reading import marked_encoding
 
 REQUEST_TIMEOUT_S = 12.0
+QUEUED_TIMEOUT_S, POLL_S = 120.0, 0.2
 MOST_READ = 1 << 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT", help="what to say, or - to read it from standard input")
     parser.add_argument("--urgent", action="store_true", help="cut in, and be heard whatever the volume")
+    parser.add_argument("--wait", action="store_true", help="return when it ends, not when it begins")
     parser.add_argument("--out", type=Path, metavar="WAV", help="write a file; no daemon is needed")
 
 
 def _piped() -> str:
     data = sys.stdin.buffer.read(MOST_READ)
     return data.decode(marked_encoding(data) or "utf-8", "replace").lstrip("\ufeff")
+
+
+def _say(state_dir: Path, text: str, args: argparse.Namespace) -> None:
+    """Raises EarshotError unless the text is played."""
+    state = request(state_dir, "say", {"text": text, "urgent": args.urgent}, REQUEST_TIMEOUT_S)
+    if not state["playing"]:
+        progress("Waiting for the speaker.")
+    deadline = time.monotonic() + QUEUED_TIMEOUT_S
+    while not state["ended" if args.wait else "playing"]:
+        if not state["playing"] and time.monotonic() > deadline:
+            cause = f"The text is still queued after {QUEUED_TIMEOUT_S:g} s, and may yet be said."
+            raise EarshotError(cause, "--urgent cuts in.")
+        time.sleep(POLL_S)
+        state = request(state_dir, "said", {"number": state["number"]}, REQUEST_TIMEOUT_S)
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
@@ -33,11 +51,10 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         ModelStore(loaded.settings.models).ensure(needed(loaded.settings))
         result = {"out": str(args.out), "seconds": round(narrate(loaded.settings, text, args.out), 2)}
     else:
-        result = request(find_daemon(loaded), "say", {"text": text, "urgent": args.urgent}, REQUEST_TIMEOUT_S)
+        _say(find_daemon(loaded), text, args)
+        result = {"playing": True}
     if args.json:
         print_json({"ok": True} | result)
     elif args.out:
         print(f"Wrote {result['seconds']} s of speech.")
-    elif not result["playing"]:
-        print("The speaker is busy, and will say it next.")
     return 0

@@ -3,8 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,8 +28,17 @@ CLOCK_SLACK_S = 300
 T = TypeVar("T")
 
 
+class Ongoing(NamedTuple):
+    """A result for now. Each of the `steps` gives a later one if it fails, or if it has a result to give."""
+
+    result: dict[str, Any]
+    steps: Mapping[Future[None], dict[str, Any] | None]
+
+
 class Handler(NamedTuple):
-    run: Callable[[dict[str, Any], bool], dict[str, Any]]  # the arguments, and whether they are signed
+    """How one action is carried out. `run` gets the arguments, and whether they are signed."""
+
+    run: Callable[[dict[str, Any], bool], dict[str, Any] | Ongoing]
     lane: str = "quick"  # those of one lane run in order, and no lane waits for another
     late: Callable[[dict[str, Any], bool], dict[str, Any]] | None = None  # if it was not sent while online
 
@@ -80,6 +90,7 @@ class Commands:
         self._lanes = {one.lane: ThreadPoolExecutor(1, f"cmd-{one.lane}") for one in handlers.values()}
         self._lock = threading.Lock()
         self._open: dict[str, tuple[Command, str]] = {}  # by id, with its lane
+        self._ongoing: dict[Future[None], str | int] = {}  # the command's id, by step
         self._closed = False
 
     def busy(self, lane: str | None = None) -> bool:
@@ -103,8 +114,10 @@ class Commands:
     def close(self) -> None:
         with self._lock:
             self._closed, unfinished, self._open = True, self._open, {}
-        for command, _ in unfinished.values():
-            self._link.deliver("result", refused(command.id, "interrupted", "The speaker is stopping."))
+            ongoing, self._ongoing = set(self._ongoing.values()), {}
+        for command_id in (*(command.id for command, _ in unfinished.values()), *ongoing):
+            self._ledger.note(result := refused(command_id, "interrupted", "The speaker is stopping."))
+            self._link.deliver("result", result)
         for lane in self._lanes.values():
             lane.shutdown(wait=False, cancel_futures=True)
         self._ledger.close()
@@ -128,11 +141,14 @@ class Commands:
             self._lanes[handler.lane].submit(self._carry_out, command, signed, handler)
 
     def _carry_out(self, command: Command, signed: bool, handler: Handler) -> None:
-        earlier = None
+        earlier, outcome = None, Ongoing({}, {})
         try:
             _check_time(command, signed)  # it may have waited
             earlier = self._ledger.take(command, signed)
-            result = earlier or succeeded(command.id, handler.run(command.args or {}, signed))
+            if not earlier:
+                answer = handler.run(command.args or {}, signed)
+                outcome = answer if isinstance(answer, Ongoing) else Ongoing(answer, {})
+            result = earlier or succeeded(command.id, outcome.result)
         except EarshotError as error:
             result = _failure(command.id, error)
         except Exception:
@@ -144,4 +160,20 @@ class Commands:
         with self._lock:  # so that whoever finds the lane free knows that the result is on its way
             if self._open.pop(str(command.id), None):
                 self._link.deliver("result", result)
+                self._ongoing |= dict.fromkeys(outcome.steps, command.id)
+        for step, later in outcome.steps.items():
+            step.add_done_callback(partial(self._follow_up, later))
         self._on_done()
+
+    def _follow_up(self, later: dict[str, Any] | None, step: Future[None]) -> None:
+        with self._lock:
+            if (command_id := self._ongoing.pop(step, None)) is None:
+                return
+        if isinstance(error := step.exception(), EarshotError):
+            result = _failure(command_id, error)
+        elif later is not None:
+            result = succeeded(command_id, later)
+        else:
+            return
+        self._ledger.note(result)
+        self._link.deliver("result", result)

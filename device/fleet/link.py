@@ -1,4 +1,4 @@
-"""The connection to the MQTT broker. A missing or frozen broker never holds up a caller."""
+"""The connection to the MQTT broker. A missing or frozen broker holds up only a caller who asks to wait."""
 
 import hashlib
 import logging
@@ -28,6 +28,7 @@ MAX_PAYLOAD_BYTES = 256 * 1024
 # Reading takes the interpreter from the speech threads, so a flood waits at the broker instead.
 READ_BURST, READS_PER_S, BYTES_A_READ = 100, 100, 4096
 PROBE_TIMEOUT_S = 5.0
+CONFIRM_TIMEOUT_S = 2.0  # someone is waiting for a spoken answer
 BACKLOG_GAP_S = 0.2  # a broker sends what has waited in batches, and marks no end
 
 
@@ -107,17 +108,27 @@ class Link:
             self._waiting[leaf].append(payload)
             self._send_waiting()
 
-    def publish(self, topic: str, payload: str, retain: bool) -> bool:
-        """To any topic, at QoS 1. False if there is no broker now, or the message cannot be sent."""
+    def publish(self, topic: str, payload: str, retain: bool, confirm: bool = False) -> bool | None:
+        """To any topic, at QoS 1. False if there is no broker now, or the message cannot be sent.
+
+        With `confirm`, it waits for the broker: False if that refuses the message, and None if it is silent.
+        """
         if not self.connected or not (session := self._session):
             return False
         try:
             if len(data := payload.encode()) > MAX_PAYLOAD_BYTES or not topic or not topic.isprintable():
                 raise ValueError("it is too long, or its topic is empty or has a control character")
-            return session.publish(topic, data, 1, retain)
+            mid = session.publish(topic, data, 1, retain)
         except ValueError as error:
             log.error("An MQTT message was dropped: %s", error)
             return False
+        if mid is None or not confirm:
+            return mid is not None
+        if (reason := session.acknowledgement(mid, CONFIRM_TIMEOUT_S)) is None:
+            return None
+        if reason.is_failure:
+            log.warning("%s refused a message on %s: %s. Check its ACL.", session.name, topic, reason)
+        return not reason.is_failure
 
     def listen(self, routes: Mapping[str, Route]) -> None:
         """By whole topic, with no wildcard. They take the place of the routes before."""

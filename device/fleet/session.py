@@ -98,6 +98,8 @@ class Session:
         self._client: Client | None = None
         self._last: MQTTMessageInfo | None = None
         self._kept, self._resumed, self._subscription_id = kept, False, 0
+        self._acks = threading.Condition()
+        self._reasons: dict[int, ReasonCode] = {}  # of the latest PUBACKs, by message id
         self.receiving = True  # else messages go unacknowledged, and so wait for the next run
         self.settled = threading.Event()  # a subscription is confirmed, or an attempt has failed
         self.name = f"The MQTT broker at {self._url.hostname}:{self._port}"
@@ -107,6 +109,7 @@ class Session:
         client.suppress_exceptions = True  # or one failed callback ends the network thread unnoticed
         client.on_connect = lambda _client, _data, *answer: self._answered(client, *answer)
         client.on_subscribe = lambda *_: self.settled.set()
+        client.on_publish = lambda _client, _data, mid, reason, _: self._published(mid, reason)
         # paho calls this one inside its `except`.
         client.on_connect_fail = lambda *_: self._failed(client, self._explain(sys.exception()))
         client.on_disconnect = lambda *_: self._dropped(client)
@@ -144,16 +147,29 @@ class Session:
         if client := self._client:
             _leave(client).join(CLOSE_TIMEOUT_S)
 
-    def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> bool:
+    def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> int | None:
+        """The message's id, or None if it could not be queued."""
         if not (client := self._client):
-            return False
+            return None
         try:
             sent = client.publish(topic, payload, qos, retain)
         except OSError:  # paho's wake-up socket is gone once its thread has ended
-            return False
+            return None
         if qos:
             self._last = sent
-        return sent.rc == MQTTErrorCode.MQTT_ERR_SUCCESS
+        return sent.mid if sent.rc == MQTTErrorCode.MQTT_ERR_SUCCESS else None
+
+    def acknowledgement(self, mid: int, timeout_s: float) -> ReasonCode | None:
+        """The broker's answer to a message at QoS 1. Under MQTT 3.1.1 it is always a success."""
+        with self._acks:
+            return self._acks.wait_for(lambda: self._reasons.get(mid), timeout_s)
+
+    def _published(self, mid: int, reason: ReasonCode) -> None:
+        with self._acks:
+            self._reasons[mid] = reason
+            if len(self._reasons) > MOST_UNACKNOWLEDGED:
+                del self._reasons[next(iter(self._reasons))]
+            self._acks.notify_all()
 
     def subscribe(self, topic: str, as_published: bool) -> None:
         """With `as_published`, a message that its sender marked as retained always shows it."""

@@ -1,15 +1,18 @@
-"""Texts that wait for the speaker, and the callers who wait for them to begin."""
+"""Texts that are queued for the speaker, and what becomes of each."""
 
 import itertools
-import queue
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 
 from device.answer.clauses import split
-from device.messages.base import Post
+from device.messages.base import Command, Post
 from device.messages.errors import EarshotError, Fault, UsageError
-from device.messages.replying import Announce, Announced, Part
+from device.messages.replying import Announce, Announced, Apologise, Drop, Part, Read
 from device.runtime.faults import Faults
 
 LONGEST_TEXT = 100_000
+MOST_KEPT = 128  # outcomes that can still be asked for; far fewer texts can be queued
 
 
 def check_text(text: object) -> str:
@@ -20,36 +23,71 @@ def check_text(text: object) -> str:
     return text.encode(errors="ignore").decode()
 
 
+@dataclass(frozen=True)
+class Announcement:
+    """`began` fails if none of the text is played, and `ended` if the voice breaks off after that."""
+
+    number: int
+    began: Future[None] = field(default_factory=Future)
+    ended: Future[None] = field(default_factory=Future)
+
+
 class Announcer:
+    """Any thread may queue a text. `follow` is for the loop."""
+
     def __init__(self, faults: Faults, post: Post) -> None:
         self._faults, self._post = faults, post
         self._numbers = itertools.count(-1, -1)  # apart from those of transcripts
-        self._waiting: dict[int, tuple[str, queue.SimpleQueue[Announced]]] = {}
+        self._waiting: dict[int, tuple[str, Announcement]] = {}
+        self._reading: dict[int, Announcement] = {}  # by reply
+        self._latest: dict[int, Announcement] = {}
+        self._lock = threading.Lock()
 
     def enqueue(self, text: object, urgent: bool) -> None:
-        self._send(text, urgent)
+        self.say(text, urgent)
 
-    def say(self, text: object, urgent: bool, wait_s: float) -> bool:
-        """True once it has begun to play; False if it is still in line after `wait_s`."""
-        try:
-            result = self._send(text, urgent).get(timeout=wait_s)
-        except queue.Empty:
-            return False
-        if (result.part, result.fault) == (Part.AUDIO, Fault.RATE_LIMITED):
-            raise EarshotError("Too many texts are waiting to be spoken.", "Try again when they have been.")
-        if result.part:
-            cause = f"The text was not spoken ({result.part}: {result.fault})."
-            raise self._faults.current().get(result.part) or EarshotError(cause, "Run `earshot doctor`.")
-        return True
+    def say(self, text: object, urgent: bool) -> Announcement:
+        words, announcement = check_text(text), Announcement(next(self._numbers))
+        self._waiting[announcement.number] = (words, announcement)
+        with self._lock:
+            self._latest[announcement.number] = announcement
+            if len(self._latest) > MOST_KEPT:
+                del self._latest[next(iter(self._latest))]
+        self._post(Announce(announcement.number, urgent))
+        return announcement
 
-    def _send(self, text: object, urgent: bool) -> queue.SimpleQueue[Announced]:
-        number, outcome = next(self._numbers), queue.SimpleQueue[Announced]()
-        self._waiting[number] = (check_text(text), outcome)
-        self._post(Announce(number, urgent))
-        return outcome
+    def find(self, number: object) -> Announcement:
+        if not isinstance(number, int) or not (announcement := self._latest.get(number)):
+            raise EarshotError("The speaker no longer knows of that text.", "It may have restarted.")
+        return announcement
 
     def text(self, number: int) -> str:
         return self._waiting[number][0]
 
-    def settle(self, result: Announced) -> None:
-        self._waiting.pop(result.text)[1].put(result)
+    def follow(self, command: Command) -> None:
+        match command:
+            case Read():
+                self._reading[command.reply] = self._waiting[command.text][1]
+            case Announced():
+                self._settle(self._waiting.pop(command.text)[1], command)
+            case Apologise() | Drop() if command.reply in self._reading:
+                announcement = self._reading.pop(command.reply)
+                if not announcement.began.done() or announcement.ended.done():
+                    return  # `Announced` says why, or the text is queued again
+                if isinstance(command, Drop):
+                    announcement.ended.set_result(None)
+                else:
+                    error = self._faults.current().get(Part.TTS) or "Run `earshot doctor`."
+                    announcement.ended.set_exception(EarshotError(f"The text broke off. {error}"))
+
+    def _settle(self, announcement: Announcement, result: Announced) -> None:
+        if not result.part:
+            announcement.began.set_result(None)
+            return
+        if (result.part, result.fault) == (Part.AUDIO, Fault.RATE_LIMITED):
+            error = EarshotError("Too many texts are waiting to be spoken.", "Try again when they have been.")
+        else:
+            cause = f"The text was not spoken ({result.part}: {result.fault})."
+            error = self._faults.current().get(result.part) or EarshotError(cause, "Run `earshot doctor`.")
+        announcement.began.set_exception(error)
+        announcement.ended.set_result(None)

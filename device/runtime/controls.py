@@ -1,12 +1,13 @@
 """What the command line may ask of a running speaker."""
 
-from functools import partial
+from concurrent.futures import wait
 from typing import Any
 
 from device.actions import Door
 from device.control.server import Handler
 from device.messages.errors import EarshotError, UsageError
 from device.runtime import examination, watching
+from device.runtime.announcer import Announcement
 from device.runtime.health import Health
 from device.runtime.pipeline import Pipeline
 from device.runtime.tuning import Tuner
@@ -16,10 +17,27 @@ SAY_WAIT_S = 8.0
 Document = dict[str, Any]
 
 
-def say(pipeline: Pipeline, args: Document) -> Document:
+def say(pipeline: Pipeline, text: object, urgent: bool) -> Announcement:
+    """Returns once the text is playing, has failed, or has been queued for SAY_WAIT_S."""
     if problem := pipeline.card.problem:
         raise EarshotError(problem)
-    return {"playing": pipeline.parts.announcer.say(args.get("text"), args.get("urgent") is True, SAY_WAIT_S)}
+    if not urgent and not pipeline.parts.mixer.gain:
+        raise EarshotError(
+            "The volume is 0, so nobody would hear it.", "Raise it, or send the text as urgent."
+        )
+    announcement = pipeline.parts.announcer.say(text, urgent)
+    wait([announcement.began], SAY_WAIT_S)
+    return announcement
+
+
+def _progress(announcement: Announcement) -> Document:
+    """Raises what has gone wrong. `said` takes the `number`, to ask again."""
+    ended, playing = announcement.ended.done(), announcement.began.done()
+    if playing:
+        announcement.began.result()
+    if ended:
+        announcement.ended.result()
+    return {"playing": playing, "ended": ended, "number": announcement.number}
 
 
 def handlers(pipeline: Pipeline, health: Health, tuner: Tuner) -> dict[str, Handler]:
@@ -42,7 +60,13 @@ def handlers(pipeline: Pipeline, health: Health, tuner: Tuner) -> dict[str, Hand
         pipeline.press()
         return {}
 
-    own: dict[str, Handler] = {"say": partial(say, pipeline), "act": act, "mute": mute, "listen": listen}
+    own: dict[str, Handler] = {
+        "say": lambda args: _progress(say(pipeline, args.get("text"), args.get("urgent") is True)),
+        "said": lambda args: _progress(parts.announcer.find(args.get("number"))),
+        "act": act,
+        "mute": mute,
+        "listen": listen,
+    }
     return (
         own
         | watching.handlers(pipeline)

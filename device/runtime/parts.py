@@ -39,7 +39,7 @@ from device.tts.espeak import Espeak
 from device.tts.phrasebook import Phrasebook
 from device.tts.table import voice_with_fallbacks
 
-Publish = Callable[[str, str, bool], bool]
+Publish = Callable[[str, str, bool, bool], bool | None]
 
 
 class Parts:

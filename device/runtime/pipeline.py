@@ -166,6 +166,7 @@ class Pipeline:
             case Listen() | Flush() | KeepListening() | StopListening():
                 parts.listener.carry_out(command, thrifty=parts.ears.detector.focus.narrow)
             case Think() | Read() | Release() | Permit() | Acknowledge() | Apologise() | Drop():
+                parts.announcer.follow(command)
                 parts.replier.carry_out(command)
             case Pause():
                 parts.mixer.paused = command.on
@@ -185,7 +186,7 @@ class Pipeline:
                 parts.ears.detector.request_reset()
                 parts.listener.spare.renew()
             case Announced():
-                parts.announcer.settle(command)
+                parts.announcer.follow(command)
             case Report():
                 self._report(command)
 

@@ -118,7 +118,8 @@ class Remote:
         codes = [code for code, _ in self._health.problems()]
         if self._fresh or self._update.state not in _UPDATE_OVER:  # only then, since it reads a file
             self._update = self._update_state()
-        shown = (codes, parts.mute.on, parts.volume.level, self._remote.pushes.status(), self._update)
+        controls = (parts.mute.on, parts.volume.level, parts.household.help.calling)
+        shown = (codes, controls, self._remote.pushes.status(), self._update)
         due = now >= self._published_at + self._settings.mqtt.health_interval_s
         if self.link.connected and (due or self._fresh or shown != self._shown):
             self._fresh, self._shown, self._published_at = False, shown, now

@@ -7,7 +7,7 @@ from msgspec import Meta
 from device.actions import Door
 from device.actions.base import Arguments
 from device.actions.volume import Level
-from device.fleet.commands import Handler, arguments, missed
+from device.fleet.commands import Handler, Ongoing, arguments, missed
 from device.fleet.envelope import Refusal
 from device.messages.errors import EarshotError
 from device.runtime.controls import say
@@ -33,9 +33,14 @@ class Mute(Arguments, frozen=True):
 def actions(pipeline: Pipeline, health: Health, tuner: Tuner) -> dict[str, Handler]:
     parts = pipeline.parts
 
-    def speak(args: Document, _: bool) -> Document:
+    def speak(args: Document, _: bool) -> Ongoing:
         wanted = arguments(args, Say)
-        return say(pipeline, {"text": wanted.text, "urgent": wanted.urgent})
+        announcement = say(pipeline, wanted.text, wanted.urgent)
+        began, ended = announcement.began, announcement.ended
+        if not began.done():
+            return Ongoing({"playing": False}, {began: {"playing": True}, ended: None})
+        began.result()  # which raises if the voice has failed
+        return Ongoing({"playing": True}, {ended: None})
 
     def set_volume(args: Document, _: bool) -> Document:
         parts.volume.set(arguments(args, Level).level)

@@ -40,7 +40,7 @@ class House:
             self.settings, SimpleNamespace(level=50), hooks, self._clock or (lambda: self.now)
         )
 
-    def publish(self, topic, payload, retain):
+    def publish(self, topic, payload, retain, confirm):
         if self.online:
             self.published.append((topic, json.loads(payload), retain))
         return self.online

@@ -29,6 +29,8 @@ Live = list[tuple[Speaker, Health]]
 # The name, what it says, where it is, and the factor that gives the base unit.
 _GAUGES: tuple[tuple[str, str, Callable[[Health], float | None], float], ...] = (
     ("latency_p95_seconds", "End of speech to first sound, last 200 turns", lambda h: h.latency_ms.p95, 1e-3),
+    ("muted", "1 while the microphone is muted", lambda h: h.muted, 1),
+    ("volume_ratio", "The volume; 1 is full", lambda h: h.volume, 0.01),
     ("cpu_ratio", "CPU in use; 1 is one core", lambda h: h.host.cpu_percent, 0.01),
     ("memory_bytes", "Memory of the daemon and its workers", lambda h: h.host.memory_mib, _MIB),
     ("temperature_celsius", "Temperature of the processor", lambda h: h.host.temperature_c, 1),
@@ -113,6 +115,9 @@ class FleetMetrics(Collector):
         yield _family(
             "devices", "Speakers by condition", ["condition"], (([c], n) for c, n in counts.items())
         )
+        muted, silent = sum(h.muted for _, h in live), sum(h.volume == 0 for _, h in live)
+        yield _family("devices_muted", "Online speakers whose microphone is muted", [], [((), muted)])
+        yield _family("devices_at_volume_zero", "Online speakers whose volume is 0", [], [((), silent)])
         kinds: dict[str, Callable[[Health], Iterable[str]]] = {
             "version": lambda h: [h.version],
             "problem": lambda h: {problem.code for problem in h.problems[:MOST_OF_ONE]},

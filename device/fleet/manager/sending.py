@@ -54,7 +54,7 @@ def send(
     timeout_s: float,
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> dict[str, Result]:
-    """A result for every speaker that is meant. Ours have the codes `offline` and `no_answer`."""
+    """A result for every speaker that is meant. Ours have the codes `offline`, `no_answer` and `queued`."""
     connection = survey.connection
     with connection.changed:
         speakers = survey.roster.select(target)
@@ -62,6 +62,7 @@ def send(
     waiting = {speaker.id for speaker in speakers if speaker.online}
     meant, online = {speaker.id for speaker in speakers}, len(waiting)
     results: dict[str, Result] = {}
+    queued: set[str] = set()
 
     def on_result(topic: str, payload: bytes, _: bool) -> None:
         name, leaf = messages.split_topic(topic)
@@ -70,7 +71,9 @@ def send(
                 result = msgspec.json.decode(payload, type=Result)
             except (ValueError, RecursionError):
                 return
-            if result.id == command_id:
+            if result.id == command_id and (result.result or {}).get("playing") is False:
+                queued.add(name)  # a later result says whether it was played
+            elif result.id == command_id:
                 results[name] = result
                 waiting.discard(name)
 
@@ -92,5 +95,7 @@ def send(
         away += f" A mute still runs if it is back within {LIFE_S // 60} minutes."
     for name in meant - results.keys():
         code, why = ("no_answer", late) if name in waiting else ("offline", away)
+        if name in queued:
+            code, why = "queued", f"It had not begun within {timeout_s:g} s, and may yet be said."
         results[name] = messages.refused(command_id, code, why)
     return dict(sorted(results.items()))

@@ -44,7 +44,14 @@ class Speaker:
         return self.health.latency_ms.p95 if self.health else None
 
     def condition(self, now: float) -> tuple[str, str]:
-        """One of CONDITIONS, and why."""
+        """One of CONDITIONS, and why. A mute or a volume of 0 is someone's choice, and is only noted."""
+        condition, why = self._condition(now)
+        if (health := self.health) and self.reachable(now) and (health.muted or not health.volume):
+            notes = ("Microphone muted." * health.muted, "Volume 0." * (not health.volume))
+            why = " ".join(filter(None, (why, *notes) if condition == "help" else (*notes, why)))
+        return condition, why
+
+    def _condition(self, now: float) -> tuple[str, str]:
         health = self.health
         if health and health.calling_for_help:
             return "help", "Someone has called for help." + " It is now offline." * (self.online is False)

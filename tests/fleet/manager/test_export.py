@@ -1,3 +1,4 @@
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from device.messages.health import Problem
@@ -51,3 +52,18 @@ def test_totals_only(fleet):
     url = fleet.export("--totals-only")
     eventually(lambda: scrape(url)("earshot_devices", condition="ok") == 1)
     assert 'device="s1"' in get(url) and 'device="s0"' not in get(url)
+
+
+def test_a_mute_and_a_volume_of_zero_show_in_the_list_and_the_metrics(fleet):
+    states = ((False, 80), (True, 40), (False, 0), (True, 0))
+    for speaker, (muted, volume) in zip(fleet.start(4).speakers.values(), states, strict=True):
+        health = replace(speaker.document(), muted=muted, volume=volume)
+        speaker.document = lambda health=health: health
+    details = ["", "Microphone muted.", "Volume 0.", "Microphone muted. Volume 0."]
+    eventually(lambda: [one["detail"] for one in fleet.json("list")[1]["devices"]] == details)
+    assert "Microphone muted. Volume 0." in fleet.earshot("list", "s3")[1]
+    url = fleet.export()
+    eventually(lambda: scrape(url)("earshot_devices", condition="ok") == 4)
+    total = scrape(url)
+    assert total("earshot_devices_muted") == total("earshot_devices_at_volume_zero") == 2
+    assert [total(f"earshot_device_{name}", device="s1") for name in ("muted", "volume_ratio")] == [1, 0.4]

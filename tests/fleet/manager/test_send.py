@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from device.cli.doctor import render
 from device.fleet.manager.order import settings_change
+from device.fleet.messages import encode, refused, succeeded, topic
 from tests.fleet.manager.support import eventually
 
 KEY = "sk-very-secret"
@@ -145,3 +147,46 @@ def test_what_depends_on_a_speakers_own_file_is_left_to_it():
     words = ["vad.exit=0.9", "gpio.red=5", "mqtt.url=mqtt://x.invalid", "mqtt.password=x"]
     words += [f"{service}.url=tcp://x.invalid:1" for service in ("asr", "llm", "tts")]
     assert len(settings_change(words, None, {}, ()).keys) == len(words)
+
+
+def answering(speaker, *results):
+    """Each is a result's body, or the text of a failure. All go out under the command's id."""
+
+    def obey(command, _):
+        made = [
+            refused(command.id, "failed", one) if isinstance(one, str) else succeeded(command.id, one)
+            for one in results
+        ]
+        for result in made[:-1]:
+            speaker.client.publish(topic(speaker.id, "result"), encode(result), 1)
+        return made[-1]
+
+    speaker._obey = obey
+
+
+def test_a_doctors_report_is_printed_as_the_local_one_and_a_failed_check_fails(fleet):
+    fine = {"name": "disk", "status": "ok", "detail": "9 MiB free", "fix": "", "code": ""}
+    hot = fine | {"name": "heat", "status": "warn", "detail": "It is at 80 C.", "fix": "Fit a fan."}
+    mute = fine | {"name": "speaker", "status": "fail", "detail": "No\x1b[2J card.", "fix": "Plug one in."}
+    for speaker, checks in zip(fleet.start(3).speakers.values(), ([], [hot], [hot, mute]), strict=True):
+        answering(speaker, {"ok": mute not in checks, "checks": [fine, *checks]})
+    assert fleet.earshot("send", "s2", "doctor")[:2] == (1, f"s2:\n{render([fine, hot, mute])}\n")
+    assert fleet.earshot("send", "s1", "doctor")[0] == 0
+    assert not fleet.json("send", "s0,s2", "doctor")[1]["ok"]
+    status, said, _ = fleet.earshot("send", "all", "doctor")
+    assert status == 1 and said.startswith("s2:\nwarn  heat") and said.endswith("2 of 3 have passed.\n")
+    assert "s0:\nNothing is wrong." in said and "disk" not in said and "\x1b" not in said
+
+
+def test_a_queued_text_counts_only_once_a_later_result_says_that_it_plays(fleet):
+    queued = {"playing": False}
+    for speaker, later in zip(
+        fleet.start(3).speakers.values(), ([{"playing": True}], ["No."], []), strict=True
+    ):
+        answering(speaker, queued, *later)
+    outcomes = [
+        fleet.json("send", name, "say", "text=Hi", f"--timeout={seconds}")
+        for name, seconds in (("s0", 60), ("s1", 60), ("s2", 3))
+    ]
+    codes = [(status, *(one.get("code") for one in found["results"].values())) for status, found in outcomes]
+    assert codes == [(0, None), (1, "failed"), (1, "queued")]
