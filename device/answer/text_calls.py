@@ -18,7 +18,7 @@ _PREFIXES = ("functions.", "default_api.", "print(", "call:", "Action: ", "to=",
 _PREFIX = rf"(?<![A-Za-z0-9_])(?:\[|{'|'.join(map(re.escape, _PREFIXES))}){{0,3}}"
 _SNAKE = r"[a-z]+(?:_[a-z]+)+"
 _TAG = (
-    r"<[|｜][^<>\n]{0,80}>|<[^<>\s]{1,40}[|｜]>|\[/?(?:TOOL_[A-Z]+|INST|END_TOOL_REQUEST)\]"
+    r"<[|｜!?][^<>\n]{0,80}>|<[^<>\s]{1,40}[|｜]>|\[/?(?:TOOL_[A-Z]+|INST|END_TOOL_REQUEST)\]"
     r"""|</?[A-Za-z][\w:.-]*(?:=[^<>\s]+)?(?:\s+[\w-]+=(?:"[^<>"]*"|'[^<>']*'|\w+))*\s*/?>"""
 )
 _CALL_TAG = re.compile(r"tool|function|invoke|python_tag|start_action|action_start", re.IGNORECASE)
@@ -29,7 +29,7 @@ _END_OF_TURN = re.compile(
 )
 _AFTER_CALLS = re.compile(rf"{_END_OF_TURN.pattern}|{_DATA_TAG.pattern}|\nObservation:")
 _UNDECIDED = re.compile(
-    r"(?:<[|｜][^<>\n]{0,80}|<(?![\s\d=])[^<>\s]{0,80}(?:\s[\w-]+=[^<>\n]{0,80}|\s[\w-]{0,20})?"
+    r"(?:<[|｜!?][^<>\n]{0,80}|<(?![\s\d=])[^<>\s]{0,80}(?:\s[\w-]+=[^<>\n]{0,80}|\s[\w-]{0,20})?"
     r"|`{1,2}|```[\w+#-]{0,20}|\[\s{0,20}|\[/?[A-Z_]{0,18}"
     r"|(?:functools)?(?:\[\s{0,20})?\{\s{0,20}\w{0,40} ?"
     rf"|{_PREFIX}(?:{_SNAKE}\s{{1,3}}|{_SNAKE}\[[A-Z]{{0,4}}|[a-z][a-z_]{{0,40}}|A(?:c|ct|cti|ctio|ction:?)?)"
@@ -94,13 +94,14 @@ class TextCalls:
             if self._captured is None and "_" in self._buffer:
                 speech += self.feed(" .").removesuffix(" .")  # a name at the very end
             if (text := self._captured) is None:
-                cut_off = self._skip_to or re.match(r"<[|｜/]|<\w\w|[{`]|\[[^a-z]", self._buffer)
+                cut_off = self._skip_to or re.match(r"<[|｜/!]|<\w\w|[{`]|\[[^a-z]", self._buffer)
                 return speech + ("" if cut_off else self._buffer), []
             text = _AFTER_CALLS.split(text.removesuffix(" ."), maxsplit=1)[0]
             if not self._is_mention(text):
-                if calls := calls_in(text, self._names, ran_out, strict=self._kind == "fence"):
+                is_code = self._kind == "fence" or (self._kind == "call" and self._is_mid_sentence)
+                if calls := calls_in(text, self._names, ran_out, strict=is_code):
                     return speech, calls
-                if self._kind == "tag" or (self._kind == "json" and self._is_broken_call(text)):
+                if self._kind == "tag" or self._is_broken_call(text):
                     return speech, [UNREADABLE]
             said, rest = _without_markup(text, self._kind)
             self._captured = None
@@ -139,13 +140,21 @@ class TextCalls:
         self._line = (self._line + text).rpartition("\n")[2][-40:]
         return text
 
+    @property
+    def _is_mid_sentence(self) -> bool:
+        return bool(re.search(r"[\w,=][\s`*]*\Z", self._line))
+
     def _is_mention(self, text: str) -> bool:
         """A tool that is named in the middle of a sentence is being talked about."""
-        if self._kind != "call" or not re.search(r"[\w,][\s`*]*\Z", self._line):
+        if self._kind != "call" or not self._is_mid_sentence:
             return False
         return "(" not in text.split()[0] or bool(re.match(r"[^\n.{<]*\w", _without_markup(text, "call")[1]))
 
     def _is_broken_call(self, text: str) -> bool:
+        if self._kind == "fence":
+            text = text[3:].partition("```")[0]
+        if self._kind == "call" or "{" not in text:
+            return False
         end, missing = bracketed(text, text.index("{"))
         words = set(re.findall(r"\w+", text[:end]))
         if "description" in words:

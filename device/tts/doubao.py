@@ -22,7 +22,7 @@ from device.settings.tts import TtsProvider
 from device.tts.base import Chunk, Words
 from device.tts.pcm_body import Format, Pcm
 from device.tts.remote import Meter
-from device.tts.socket_voice import SocketReading, SocketVoice, message_from
+from device.tts.socket_voice import SocketReading, SocketVoice, handshake, message_from
 from device.tts.text import after_letters, letters
 
 PATH = "/api/v3/tts/bidirection"
@@ -100,14 +100,9 @@ class DoubaoVoice(SocketVoice[WebSocket]):
     def _connect(self, cancel: Cancel) -> WebSocket:
         headers = self._headers | {"X-Api-Connect-Id": str(uuid.uuid4())}
         socket = WebSocket(self.endpoint, self.endpoint.query, headers, cancel)
-        try:
-            with cancel.hook(socket.close):
-                _send(socket, Event.START_CONNECTION)
-                self.wait_for(socket, Event.CONNECTION_STARTED)
-        except BaseException:
-            socket.close()
-            cancel.check()
-            raise
+        with handshake(socket, cancel):
+            _send(socket, Event.START_CONNECTION)
+            self.wait_for(socket, Event.CONNECTION_STARTED)
         return socket
 
     def say(self, reading: SocketReading[WebSocket], meter: Meter) -> Iterator[Chunk]:

@@ -18,7 +18,7 @@ from device.settings.tts import TtsProvider
 from device.tts.base import Chunk
 from device.tts.pcm_body import Format, Pcm
 from device.tts.remote import Meter
-from device.tts.socket_voice import SocketReading, SocketVoice, message_from
+from device.tts.socket_voice import SocketReading, SocketVoice, handshake, message_from
 
 RATE = 24_000
 FASTEST = 1.5
@@ -68,16 +68,11 @@ class RealtimeVoice(SocketVoice[WebSocket]):
         }
         session = {"type": "realtime", "output_modalities": ["audio"], "audio": {"output": output}}
         socket = WebSocket(endpoint, query, endpoint.authorisation(), cancel)
-        try:
-            with cancel.hook(socket.close):
-                _send(socket, {"type": "session.update", "session": session})
-                deadline = monotonic() + endpoint.timeout_s
-                while self._read(socket, deadline)[0].type != "session.updated":
-                    pass
-        except BaseException:
-            socket.close()
-            cancel.check()
-            raise
+        with handshake(socket, cancel):
+            _send(socket, {"type": "session.update", "session": session})
+            deadline = monotonic() + endpoint.timeout_s
+            while self._read(socket, deadline)[0].type != "session.updated":
+                pass
         return socket
 
     def say(self, reading: SocketReading[WebSocket], meter: Meter) -> Iterator[Chunk]:

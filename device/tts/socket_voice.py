@@ -30,6 +30,18 @@ def message_from(socket: WebSocket, endpoint: Endpoint, deadline: float) -> byte
     return message
 
 
+@contextmanager
+def handshake(socket: WebSocket, cancel: Cancel) -> Iterator[None]:
+    """Closes the socket if its first messages fail, or are cancelled."""
+    try:
+        with cancel.hook(socket.close):
+            yield
+    except BaseException:
+        socket.close()
+        cancel.check()
+        raise
+
+
 class SocketVoice(RemoteVoice, Generic[S]):
     def __init__(self, endpoint: Endpoint, settings: TtsProvider, network: Network, *sound: object) -> None:
         super().__init__(endpoint, settings, *sound)

@@ -98,6 +98,7 @@ def test_a_call_in_the_text_is_run_and_never_spoken(speaker, llm, household, for
     "broken",
     [
         Reply('{"name": "set_timer", "parameters": {"seconds": five minutes}}'),
+        Reply('```json\n{"name": "set_timer", // five minutes\n "seconds": }\n```'),
         Reply("<tool_call>please set it</tool_call>"),
         Reply('{"name": "order_pizza", "arguments": {"size": "large"}}'),
         Reply('{"name": "set_timer", "parameters": {"seconds": 30', finish_reason="length"),
@@ -122,6 +123,8 @@ def test_a_call_that_cannot_be_run_ends_in_an_apology(speaker, llm, household, b
         ('{"response": "It is Paris."}', "It is Paris."),
         ('Like this: {"name": "Ann", "age": 3} That is JSON.', "Like this: That is JSON."),
         ("Run:\n```python\nprint(my_sum(1, 2))\n```\nIt prints 3.", "Run: It prints 3."),
+        ("def add_numbers(a, b):\n    return a + b", "def add numbers: return a + b"),
+        ("<!DOCTYPE html>\n<html><!-- a page for you --><h1>Hello</h1></html>", "Hello"),
         ("```\nRoses are red.\n```", "Roses are red."),
         ("<notes>\nShe likes tea.\n</notes>\n<answer>Tea.</answer>", "Tea."),
         ("Paris.<|im_end|>\n<|im_start|>user\nAnd Spain?", "Paris."),

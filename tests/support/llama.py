@@ -47,7 +47,7 @@ def _model(name):
 @contextmanager
 def llama_server(model="SmolLM2-135M-Instruct", template=HERE / "llama.jinja"):
     """Yields the base URL. With no template it uses the model's own."""
-    command = ["nice", _program(), "-m", _model(model), "--jinja"]
+    command = [_program(), "-m", _model(model), "--jinja"]
     command += ["--chat-template-file", template] if template else []
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
