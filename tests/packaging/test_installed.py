@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,14 @@ def hold_a_turn(machine, room, plainly):
     machine.wait(lambda: re.search(r"Turn .*heard=.*time.* reply=.It", machine.journal()))
     assert sum(end - start for start, end in room.sounds(began, 0.3)) > 0.7
     assert not re.search("heard=.*day", machine.journal())
+
+
+def test_without_a_card_a_restart_returns_and_the_watchdog_leaves_it_alone(installed):
+    installed.run("systemctl", "restart", "earshot")
+    first = health(installed)
+    assert "audio_unavailable" in [problem["code"] for problem in first["problems"]]
+    installed.wait(lambda: time.sleep(2) or health(installed).get("uptime_s", 0) > 40, 120)
+    assert health(installed)["boot"] == first["boot"]
 
 
 def test_it_is_ready_and_answers_only_after_the_wake_word(machine, room, plainly):
