@@ -247,6 +247,19 @@ def test_thoughts_that_use_up_the_tokens_are_not_spoken(speaker, llm, text):
         speaker(llm).ask("Capital?")
 
 
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        (r"It is \(12 \times 12 = \boxed{144}\).", "It is 12 × 12 = 144."),
+        (r"Add $$\frac{1}{2}$$ cup at 180^\circ, for $5.", "Add 1/2 cup at 180°, for $5."),
+        (r"\begin{equation}\frac{-b \pm \sqrt{b^2 - 4ac}}{2a}\end{equation}", "(-b ± √(b^2 - 4ac))/2a"),
+    ],
+)
+def test_latex_becomes_plain_text(speaker, llm, text, spoken):
+    llm.script.append(text)
+    assert speaker(llm).ask("How much?") == spoken
+
+
 FIVE = Call("extend_timer", '{"seconds": 300}')
 
 
