@@ -2,12 +2,7 @@
 
 from device.actions.base import Arguments
 from device.actions.context import Context
-from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, clock_time
-
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
+from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, calendar_day, clock_time
 
 
 def get_time(context: Context, _: Arguments) -> str:
@@ -18,7 +13,5 @@ def get_time(context: Context, _: Arguments) -> str:
 
 def get_date(context: Context, _: Arguments) -> str:
     now = context.now()
-    if context.language == "zh":
-        return f"今天{WEEKDAYS_ZH[now.weekday()]}，{now.month}月{now.day}日。"
-    ending = "th" if 11 <= now.day <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(now.day % 10, "th")
-    return f"It's {WEEKDAYS[now.weekday()]}, {_MONTHS[now.month - 1]} {now.day}{ending}."
+    day, weekday = calendar_day(context.language, now), now.weekday()
+    return context.say(f"It's {WEEKDAYS[weekday]}, {day}.", f"今天{WEEKDAYS_ZH[weekday]}，{day}。")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from device.actions.moments import Countdown, Day, Now, Repeat
-from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, clock_time, duration
+from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, calendar_day, clock_time, duration
 from device.settings.kinds import Language
 
 Kind = Literal["timer", "alarm", "reminder"]
@@ -68,7 +68,12 @@ def when(language: Language, entry: Entry, now: Now) -> str:
         return f"{left}后" if zh else f"in {left}"
     days, weekday = (entry.local.date() - now.local.date()).days, entry.local.weekday()
     named = {0: ("today", "今天"), 1: ("tomorrow", "明天")}
-    day = _REPEATS.get(entry.repeat) or named.get(days, (f"on {WEEKDAYS[weekday]}", WEEKDAYS_ZH[weekday]))
+    day = (f"on {WEEKDAYS[weekday]}", WEEKDAYS_ZH[weekday])
+    if days >= 7 or not now.synced:  # a weekday alone would not show which date the clock takes it for
+        on, year = calendar_day(language, entry.local), entry.local.year
+        day = (f"{day[0]}, {on}", f"{on}{day[1]}")
+        day = (f"{day[0]}, {year}", f"{year}年{day[1]}") if days >= 365 else day
+    day = _REPEATS.get(entry.repeat) or named.get(days, day)
     clock = clock_time(language, entry.hour, entry.minute)
     return f"{day[1]}{clock}" if zh else f"{day[0]} at {clock}"
 

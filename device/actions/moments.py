@@ -2,8 +2,9 @@
 
 import ctypes
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from functools import cache
 from pathlib import Path
 from typing import Literal, Self
@@ -99,3 +100,11 @@ def first_time(
     if len(hours) == 2 and (repeat != "once" or day == "tomorrow"):
         hours = (hours[hour % 12 < 5],)  # "every day at 7" does not depend on when it is said
     return min(filter(None, (next_time(now, one, minute, repeat, day) for one in hours)), default=None)
+
+
+def time_on(now: Now, days: Iterable[date], hour: int, minute: int, either_half: bool) -> datetime | None:
+    """On the first of those days where it has not passed. The half is chosen as it is for tomorrow."""
+    hours = hours_meant(hour, either_half)
+    hour = hours[-1] if hour % 12 < 5 else hours[0]
+    times = (datetime(day.year, day.month, day.day, hour, minute) for day in days)
+    return next((at for at in times if now.until(at) > 0), None)

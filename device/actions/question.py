@@ -1,4 +1,4 @@
-"""What an action may ask back: which one, whether to go ahead, or a missing detail."""
+"""What an action may say in place of acting: which one, whether to go ahead, what is missing, or no."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -51,6 +51,10 @@ class Confirmation(Question):
         question = cls.of(sentence, {})
         question.proceed = proceed
         return question
+
+
+class Refusal(str):
+    """Says why nothing was done. It is spoken as it is, so that no model can claim success."""
 
 
 class MissingDetail(Question):

@@ -49,7 +49,7 @@ _HOUSEHOLD: tuple[Action[Home, Any], ...] = (
     Action("cancel_alarm", "Cancel an alarm.", alarms.WhichAlarm, alarms.cancel_alarm, _USUAL),
     Action(
         "set_reminder",
-        "Remind in seconds, or at hour today or tomorrow; no other day.",
+        "Remind once: in seconds, or at hour.",
         alarms.NewReminder,
         alarms.set_reminder,
         _USUAL,

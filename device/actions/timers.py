@@ -24,7 +24,7 @@ class Timers:
         self, settings: Settings, hooks: Hooks, clock: Callable[[], Now], wake: Callable[[], None]
     ) -> None:
         self.settings, self._language = settings.timers, settings.device.language
-        self._hooks, self._clock, self._wake = hooks, clock, wake
+        self._hooks, self.now, self._wake = hooks, clock, wake
         self._document = Document(Path(settings.device.state_dir, "schedule"), Schedule)
         self._ringing: list[str] = []
 
@@ -82,7 +82,7 @@ class Timers:
     @contextmanager
     def _open(self) -> Iterator[tuple[Schedule, Now]]:
         with self._document.editing() as schedule:
-            now = self._clock()
+            now = self.now()
             for entry in schedule.waiting + schedule.ringing:
                 _settle(entry, now)
             yield schedule, now

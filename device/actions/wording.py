@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Sequence
+from datetime import date
 from math import ceil
 
 from device.settings.kinds import Language
@@ -9,6 +10,10 @@ from device.settings.kinds import Language
 # Not from strftime, whose names follow the system's locale.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 WEEKDAYS_ZH = tuple(f"星期{day}" for day in "一二三四五六日")
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 _DAY_PARTS = ("凌晨", "早上", "上午", "中午", "下午", "晚上")
 _DAY_PART_STARTS = (5, 8, 12, 13, 18)
 _UNITS = ((86400, "day", "天"), (3600, "hour", "小时"), (60, "minute", "分钟"), (1, "second", "秒"))
@@ -26,6 +31,13 @@ def clock_time(language: Language, hour: int, minute: int) -> str:
         return f"{_DAY_PARTS[bisect(_DAY_PART_STARTS, hour)]}{count_zh(shown)}点{minutes}"
     clock = f"{shown}:{minute:02}" if minute else f"{shown}"
     return f"{clock} {'AM' if hour < 12 else 'PM'}"
+
+
+def calendar_day(language: Language, day: date) -> str:
+    if language == "zh":
+        return f"{day.month}月{day.day}日"
+    ending = "th" if 11 <= day.day <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
+    return f"{MONTHS[day.month - 1]} {day.day}{ending}"
 
 
 def listed(language: Language, items: Sequence[str]) -> str:

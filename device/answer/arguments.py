@@ -21,6 +21,7 @@ _UNIT = r"h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?|小时|分钟|�
 _SPAN = re.compile(rf"(\d{{1,6}}(?:\.\d+)?) ?({_UNIT})(?![a-z])")
 _UNIT_KEY = re.compile(r"(?:\w+_)?(hours|minutes|mins|seconds|secs)")
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?)?")
+_TIMESTAMP = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)[T ](?P<time>\d\d:\d\d)(?::00)?")
 
 
 def bracketed(text: str, start: int) -> tuple[int, str]:
@@ -97,7 +98,8 @@ def read_arguments(text: str, tool: str, schema: Schema) -> dict[str, Any] | Non
     if not isinstance(unnamed, list) or len(unnamed) > len(properties):
         return None
     args = dict(zip(properties, unnamed, strict=False)) | {snake_case(k): _inner(v) for k, v in args.items()}
-    args = {key: value for key, value in args.items() if value not in (None, "", [], {})}
+    needed = schema.get("required", ())  # there an empty text is meant, as when it clears a profile entry
+    args = {key: v for key, v in args.items() if v not in (None, "", [], {}) or (v == "" and key in needed)}
     if "name" not in properties or args.get("name") == tool:
         args = {key: value for key, value in args.items() if (key, value) != ("name", tool)}
     args = _renamed(_with_clock(_with_seconds(args, properties), properties), tool, schema)
@@ -171,6 +173,13 @@ def _with_seconds(args: dict[str, Any], properties: Schema) -> dict[str, Any]:
 
 
 def _with_clock(args: dict[str, Any], properties: Schema) -> dict[str, Any]:
+    for key, value in args.items():
+        stamp = (
+            _TIMESTAMP.fullmatch(str(value)) if key in ("day", "date", "time", "datetime", "when") else None
+        )
+        if stamp and "day" in properties and not (args.keys() - {key}) & {"day", "hour", "time"}:
+            args = {name: item for name, item in args.items() if name != key} | stamp.groupdict()
+            args = {"either_half": False} | args
     key = "hour" if "hour" in args else "time"
     found = _CLOCK.fullmatch(str(args.get(key)).strip().lower())
     if not found or "hour" not in properties or not (found[2] or found[3]):
@@ -193,6 +202,8 @@ def _renamed(args: dict[str, Any], tool: str, schema: Schema) -> dict[str, Any]:
         meant = [name for name in free if key in (f"{name}s", *(f"{w}_{name}" for w in tool.split("_")))]
         if not meant and words & {"label", "title"} and "name" in free:
             meant = ["name"]
+        if not meant and key in ("date", "weekday", "day_of_week") and "day" in free:
+            meant = ["day"]
         if not meant and len(needed) == 1 and len(args.keys() - properties.keys()) == 1:
             is_text = properties[needed[0]].get("type") == "string" and isinstance(args[key], str)
             meant = needed if is_text or words <= {"value", "percent", *tool.split("_")} else []

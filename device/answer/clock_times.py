@@ -74,6 +74,14 @@ def _face(text: str) -> tuple[int | None, int | None]:
     return _number(first), None if is_bare_digit else minutes
 
 
+def without_repeat(text: str, repeat: object) -> str:
+    """The text without the words that ask for that repeat."""
+    for pattern, meaning in _QUALIFIERS:
+        if repeat and meaning.get("repeat") == repeat:
+            text = pattern.sub(" ", text)
+    return text
+
+
 def read_clock(words: Sequence[str]) -> Args | None:
     """`hour`, `minute` and `either_half`, with `day` or `repeat` if one was said."""
     text = whole = joined(words)

@@ -12,6 +12,7 @@ from device.actions.table import Actions
 from device.answer.arguments import read_arguments, tool_named
 from device.answer.chat_reply import ToolCall
 from device.answer.clauses import Clauses, split
+from device.answer.days_said import with_days_said
 from device.answer.formulas import Formulas
 from device.answer.history import LONGEST_QUESTION, Exchange
 from device.answer.home import Home
@@ -30,6 +31,10 @@ MOST_TOOL_ROUNDS = 3
 MOST_CALLS = 8  # in one round
 FEWEST_WORDS = 3  # of a sentence that is spoken unfinished, when the model stalls
 _ENDS_CLAUSE = re.compile(r"""[.!?…,;:。！？，；：]["'”’)）」*_]*\s*\Z""")
+_ADMITS = re.compile(
+    r"(?i)sorry|apolog|n['’]t\b|\b(?:not?|cannot|unable|only|fail\w*|error|wrong|need|must|please)\b"
+    r"|[?？不没未只请]|抱歉|无法|失败|出错"
+)
 HAND_OVER, HOME, MUTE = "ask_strong_model", "home_assistant", "mute"
 
 
@@ -100,7 +105,8 @@ class Dialogue:
                 progress.may_act(False)
                 break
             if words:
-                spoke, untold = True, []
+                # A model may claim success after an error, and then the failure is still to be told.
+                spoke, untold = True, [] if _ADMITS.search(words) else [one for one in untold if one.error]
             reply = Round(ending.recipient, words, ending.extra)
             calls = [(call, tool_named(call.name, self._schemas)) for call in ending.calls]
             if not calls or last:
@@ -177,6 +183,7 @@ class Dialogue:
                 return self._performer.failure("command must be a sentence.")
             return self._home.tell(command[:LONGEST_QUESTION], exchange, progress)
         if self._performer.actions.has_effect(name):
+            args = with_days_said(name, args, exchange.question, exchange.earlier)
             return self._performer.run(name, args, Door.LLM)
         # A question can do no harm, so made-up arguments are only pointed out.
         known = self._schemas.get(name, {}).get("properties", {})

@@ -36,6 +36,7 @@ class Exchange:
     answers_home: bool = False  # the question is the reply to one
     asks: tuple[Match, Question] | None = None  # the reply asks which one that command is for
     answers: tuple[Match, Question] | None = None
+    earlier: str = ""  # the request before, if its reply asked something back
     era: int = 0  # how often everything had been forgotten when it began
 
     def messages(self, recipient: Recipient | None) -> list[Message]:
@@ -66,11 +67,21 @@ class History:
             last = self._last
             asking = last if idle_s <= QUESTION_WAITS_S else None
             answers_home, answers = (asking.home_asks, asking.asks) if asking else (False, None)
+            earlier = f"{asking.earlier} {asking.question}" if asking and asking.expects_reply else ""
             if last and last.id == joins:
                 question = join(last.question, question)
                 answers_home, answers = last.answers_home, last.answers
-            question = question[-LONGEST_QUESTION:]
-            return Exchange(reply, question, joins, answers_home=answers_home, answers=answers, era=self._era)
+                earlier = last.earlier
+            question, earlier = question[-LONGEST_QUESTION:], earlier[-LONGEST_QUESTION:]
+            return Exchange(
+                reply,
+                question,
+                joins,
+                answers_home=answers_home,
+                answers=answers,
+                earlier=earlier,
+                era=self._era,
+            )
 
     def add(self, exchange: Exchange) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from device.actions.base import Door
-from device.actions.question import Confirmation
+from device.actions.question import Confirmation, Refusal
 from device.actions.table import Actions
 from device.answer.phrases import Line, line
 from device.answer.responder import tool_wait
@@ -42,6 +42,8 @@ class Performer:
         if door == Door.LLM and isinstance(outcome.sentence, Confirmation):
             self.asked = name, outcome.sentence
             return Outcome(outcome.sentence, final=True)  # only the person may answer it
+        if isinstance(outcome.sentence, Refusal):
+            return Outcome(outcome.sentence, final=True)
         return outcome
 
     def perform(self, name: str, action: Callable[[], str], door: Door) -> Outcome:

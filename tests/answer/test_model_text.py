@@ -192,7 +192,13 @@ def test_no_text_breaks_the_filters_or_gets_a_call_spoken(tokens):
         ("change_volume", "{direction: UP}", {"direction": "up"}),
         ("set_alarm", '{"time": "7:30 pm"}', {"hour": 19, "minute": 30}),
         ("set_alarm", '{"hour": 7, "minutes": 15, "name": "null"}', {"hour": 7, "minute": 15}),
-        ("set_alarm", '{"hour": 7, "date": "May 1"}', {"hour": 7, "date": "May 1"}),  # the action refuses it
+        ("set_alarm", '{"hour": 7, "date": "May 1"}', {"hour": 7, "day": "May 1"}),
+        ("set_alarm", '{"hour": 7, "month": 5}', {"hour": 7, "month": 5}),  # the action refuses it
+        (
+            "set_alarm",
+            '{"time": "2027-05-01T10:30:00"}',
+            {"day": "2027-05-01", "hour": 10, "minute": 30, "either_half": False},
+        ),
         ("remember", '{"fact": "Ann likes tea"}', {"text": "Ann likes tea"}),
         ("cancel_timer", '{"all": "False"}', {"all": False}),
         ("get_time", "null", {}),
