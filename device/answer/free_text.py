@@ -32,7 +32,10 @@ _OPERATION = re.compile(
     r"\b(?:(?:re|un)?(?:set|start|pause|do|schedule)|stop|cancel|resume|check|delete|remove|clear|change|edit"
     r"|modify|update|adjust|move|delay|postpone|extend|shorten|lengthen|increase|decrease|reduce|add|subtract"
     r"|snooze|skip|disable|enable|dismiss|silence|mute|kill|end|keep|replace|rename|turn|switch)\b"
-    r"|\b(?:regular|permanent|routine|standing)\b|固定|长期"  # these ask for a repeat
+    r"|\b(?:(?:re|un)?(?:sett|paus)|restart|stopp|cancell?|resum|delet|remov|chang|extend|delay|snooz|add)ing\b"
+    # These ask for a repeat, or for a day.
+    r"|\b(?:regular|permanent|routine|standing|loop(?:ing)?|interval|periodic|continuous)\b"
+    r"|\b(?:school|work) nights?\b|固定|长期|^(?:sat|sun|jan|feb|march|oct|nov|dec)$"
     r"|关[闭掉]|删|清[除空]|[修更]改|改[成为到]|延[长迟]|推迟|提前|缩短"
     r"|[增添]加|减少|继续|恢复|重[置新启]|跳过|^新$|[排订]好"
 )
@@ -60,13 +63,16 @@ _REPEAT = re.compile(
     r"|(?:bi ?)?(?:hour|dai|night|week|fortnight|month|quarter|year)ly|annual(?:ly)?|week ?(?:day|night|end)s"
     rf"|workdays|{_WEEKDAY}s|mornings|afternoons|evenings|nights"
     rf"|recurr?ing|repeat(?:ing|ed|edly)|repeat$|^repeat"
-    r"|(?:once|twice|times) (?:an?|per) \w+|from now on)\b"
-    r"|每|天天|工作日|重复|循环|隔[一两天周]"
+    r"|(?:once|twice|times) (?:an?|per) \w+|from now on|always|regularly|each time"
+    r"|(?:days|nights|weeks) (?:running|straight|in a row))\b"
+    r"|每|天天|工作日|平日|平时|节?假日|休息日|重复|循环|隔[一两天周]|定期|以后都"
+    rf"|[连持]续{_COUNT_ZH}个?[天周月]|一[天日周]{_COUNT_ZH}[次遍回]"
 )
 _DAY = re.compile(
     rf"\b(?:(?:today|tonight|tonite|tomm?orr?ow|tmrw?|yesterday|{_WEEKDAY}|overmorrow|(?:week|work)(?:end|day|night))s?"
     rf"|on the {_ORDINAL}(?! floor)"
-    r"|mon|tues?|wed|thu(?:rs?)?|fri|(?:on|this|next) (?:sat|sun)"
+    r"|mon|tues?|weds?|thu(?:rs?)?|fri|(?:on|this|next) (?:sat|sun)|(?<!the) s(?:at|un)$|mid ?(?:week|month)"
+    r"|20\d\d \d\d? \d\d?|on \d\d?\.\d\d?|(?:some|another) (?:other )?day|someday"
     r"|january|february|april|june|july|august|september|october|november|december"
     rf"|(?:jan|feb|mar|march|apr|may|jun|jul|aug|sept?|oct|nov|dec) (?:the )?(?:\d+|{_ORDINAL})"
     rf"|(?:in|of|next|\d+|{_ORDINAL}) (?:jan|feb|march|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
@@ -81,6 +87,7 @@ _DAY = re.compile(
     r"|birthday|anniversary|payday|holidays?)|on (?:\w+ ){1,3}(?:day"
     r"|eve)|(?:christmas|new years) (?:day|eve|morning))\b"
     r"|[今明后昨前][天日晚早年]|明儿|星期|礼拜|周[一二三四五六日天末]|[下本这上]个?[周月]|月[初底末]|年[初底]"
+    rf"|改天|[过隔]{_COUNT_ZH}个?[天周月年]|[次翌]日|第二天|[农阴]历|[正腊]月|初[一二三四五六七八九十]|月中|[寒暑]假"
     rf"|{_COUNT_ZH}(?:月|[日号](?![楼线门口房床厅])|个?[天周月年][之以]?[后内])"
     r"|(?:元旦|春节|除夕|元宵|清明|端午|中秋|国庆|圣诞|生日|节)(?:那天|当天|的时候)"
     r"|^(?:元旦|春节|除夕|端午|中秋|国庆|圣诞)"
@@ -93,6 +100,7 @@ _PART_OF_A_DAY = re.compile(
 _SHIFT = re.compile(
     r"\b(?:minutes?|mins?|hours?) (?:before\w*|after|early|earlier|later|ahead|prior|in advance|from)\b"
     r"|\b(?:eastern|central|mountain|pacific|[ecmp][sd]t|gmt|utc|bst|cet)(?: time)?$"
+    r"|\b(?:his|her|their|local|uk|london|paris|beijing|china|tokyo|york) time$|(?:北京|当地|美国|英国)时间"
     r"|提前|(?:分钟|小时)[之以]?[前后内]"
     r"|^(?:[之以]?[前后](?!台|门|院)|左右|到\d|或|还是|和.{1,5}点|到.{1,3}点)"
 )
@@ -101,7 +109,8 @@ _OTHER_TIME = re.compile(
     rf"|\bin (?:{_COUNT} |half )+(?:minutes?|mins?|hours?)\b"
 )
 _SECOND_THOUGHT = re.compile(
-    r"\b(?:never ?mind|(?:scratch|cancel|forget) that|i mean"
+    r"\b(?:never ?mind|(?:scratch|cancel|forget) that|i mean|^or"
+    rf"|make (?:it|that) (?:\d+|{'|'.join(sorted(NUMBER_WORDS))})(?: \w+)?$"
     r"|no (?:wait|sorry|make|not|at|in|actually)|wait no"
     r"|(?:actually|or|and|but|not|again) (?:at|in|make it) (?:\d|an? |half|"
     rf"(?:{'|'.join(sorted(NUMBER_WORDS))})\b)|actually (?:no|not"
@@ -109,7 +118,8 @@ _SECOND_THOUGHT = re.compile(
     r"|算了|不对|不[用要].{0,6}了$|不是.*点|改成.*点"
 )
 _SECOND_COMMAND = re.compile(
-    r"\bremind(?:er)?s?\b|\b(?:and|then|also) (?:wake me|(?:set|start|cancel|stop) .*\b(?:timer|alarm))"
+    r"\bremind(?:er)?s?\b|\b(?:and|then|also) (?:wake me|(?:set|start|cancel|stop) .*\b(?:timer|alarm)"
+    r"|(?:set|turn|lower|raise) .*\bvolume)"
     r"|提醒|告诉我|(?:并|然后|再|还有).*(?:闹钟|计时|叫醒?我)"
 )
 _LEADS_ON = vocabulary("a an the and or but of to from before after until till than next every around")

@@ -8,12 +8,14 @@ _SOUNDS = (
     "music|applau|laugh|chuckl|giggl|cough|sneez|sniff|sigh|gasp|groan|grunt|throat|breath|yawn|whisper|mumbl"
     "|silence|noise|static|audible|intelligible|distinct|blank|beep|bell|chim|ring|buzz|click|clap|knock|bark"
     "|chirp|wind|door|footstep|typing|crosstalk|chatter|speaking|singing|humming|sound"
+    "|vibrat|tweet|meow|rustl|slam|thud|hiss|whir|rumbl|siren|engine|cheer|scream|crying|snor|playing|running"
     "|音乐|音樂|掌声|掌聲|笑|咳|叹|静音|靜音|噪|杂音|无声|听不清|字幕"
 )
 _LETTERS = r"(?:[^\W\d]|[ ,.:'’-])"  # no digits or operators, so a typed "(3 + 4)" stays
 _LABEL = re.compile(
     rf"<\|[^|<>]{{1,30}}\|>|<{_LETTERS}{{1,30}}>"  # a model's own tokens
     rf"|(?<![A-Za-z0-9])\[(?:{_LETTERS}{{2,60}}|speaker[ _]?\d+)\]:?|【{_LETTERS}{{1,30}}】"
+    rf"|\{{(?:{_SOUNDS})[a-z]*\}}|©[^.!?]{{0,40}}"
     rf"|\[[\d:.]+ *--> *[\d:.]+\]|[♪♫🎵🎶][^♪♫🎵🎶]{{0,300}}[♪♫🎵🎶]|[♪♫🎵🎶🎼]"
     rf"|(?<![A-Za-z0-9])\*{_LETTERS}{{3,60}}\*(?![A-Za-z0-9])",
     re.IGNORECASE,
@@ -25,6 +27,7 @@ _SPEAKER = re.compile(r"^\s*(?:>>+|[-–—](?= )|speaker[ _]?\d+:|说话人\d+[
 _SENTENCE = re.compile(r".+?(?:[.!?]+(?:\s+|$)|[。！？]+|$)", re.DOTALL)
 
 _SUBSCRIBE = (
+    r"(?:if you (?:enjoyed|liked?) (?:this|the) video )?"
     r"(?:please )?(?:dont forget to |remember to |be sure to )?(?:(?:like|comment|share) (?:and )?)*"
     r"subscribe(?: to (?:my|our|the|this) channel)?(?: for more(?: videos)?)?"
 )
@@ -39,7 +42,10 @@ _STOCK_EN = re.compile(
     r"|(?:i )?hope you (?:enjoyed|liked) (?:this|the) video)(?: and)?(?: see you next time| bye)* ?)+"
     r"|(?:subtitles?|subs|captions?|captioning|captioned|transcription|transcribed|transcript|translated)"
     r"(?: provided| made| created)? by .{1,60}|www [a-z]+ (?:com|org|co uk)|blank audio|no speech"
+    r"|.{0,50}\bamara org\b.{0,20}|copyright [a-z ]{1,20} \d{4}|for more information visit www .{1,40}"
+    r"|ご ?視 聴 ありがとうございま(?:した|す)|시청해 ?주셔서 감사합니다"
 )
+_THANKS_ALONE = re.compile(rf"{_THANKS}|[谢感] 谢 (?:大 家 )?(?:观|觀|收) 看")
 _STOCK_ZH = re.compile(
     r"(?:(?:谢谢|感谢|多谢)(?:大家|各位|您|你)?的?(?:观看|觀看|收看|收听)|(?:我们)?下[期集](?:视频|节目)?再?[见見]"
     r"|(?:请|欢迎|歡迎|记得|别忘了)?(?:不吝)?(?:(?:点[赞贊讚]|订阅|訂閱|转发|轉發|打赏|打賞|关注)[和并]?){2,}(?:支持.{0,12})?"
@@ -53,6 +59,15 @@ def _is_stock(sentence: str) -> bool:
     return bool(_STOCK_EN.fullmatch(" ".join(words)) or _STOCK_ZH.fullmatch("".join(words)))
 
 
+def _without_stock(sentence: str) -> str:
+    """A comma may be all that parts a stock phrase from what was said."""
+    if _is_stock(sentence):
+        return ""
+    parts = re.split("(?<=[,，])", sentence)
+    kept = "".join(part for part in parts if not (_THANKS_ALONE.fullmatch(" ".join(words_of(part)))))
+    return sentence if kept == sentence else kept.rstrip(" ,，") + " "
+
+
 def spoken_part(transcript: str) -> str:
     """The transcript without labels and stock phrases. It is empty if nothing else was in it."""
 
@@ -61,7 +76,7 @@ def spoken_part(transcript: str) -> str:
         return " " if leads or _SOUND.search(found[0]) else found[0]
 
     text = _SPEAKER.sub("", _ASIDE.sub(aside, _LABEL.sub(" ", transcript)))
-    text = "".join(sentence for sentence in _SENTENCE.findall(text) if not _is_stock(sentence))
+    text = "".join(map(_without_stock, _SENTENCE.findall(text)))
     if text == transcript:
         return text
     return " ".join(text.split()).lstrip(" ,.，。") if words_of(text) else ""

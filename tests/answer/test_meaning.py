@@ -27,6 +27,15 @@ REFUSED = {
     "a repeat": """set a weekly alarm for 7|set a recurring alarm for 7|set a repeating timer for 5 minutes
         remind me at 8 to take my pills daily|提醒我八点每天吃药|定个七点的重复闹钟
         set a weeknight alarm at 10|set a regular alarm for 7""",
+    "other days and repeats": """remind me to pay 2027-01-05 at 9 am|remind me to call mum Sat at 5 pm
+        remind me to call mum midweek at 5|set a Sat alarm for 9|set a school night alarm for 9 pm
+        remind me to always lock up at 10 pm|remind me at 8 to rest two days running
+        set a looping timer for 5 minutes|九点提醒我初一上香|九点提醒我过两天交房租|九点提醒我改天交房租
+        八点提醒我吃药连续三天|八点提醒我吃药一天三次|定一个七点的平日闹钟|定一个七点的节假日闹钟""",
+    "another time or command": """remind me in ten minutes to stir, make that fifteen
+        remind me at six to or seven to call|remind me to call Ann her time at 6 pm
+        remind me in 10 minutes to stir and turn the volume down""",
+    "a verb in -ing": "pausing timer for 5 minutes|cancelling timer for 5 minutes|adding timer for 5 minutes",
     "a verb as a name": """prolong timer for 5 minutes|reset the timer for 10 minutes|五分钟后关闭计时器
         change timer to 15 seconds|五分钟延长计时器|pause the timer for 5 minutes""",
     "a change of mind": """remind me at 5 to call mum, no, at 6|remind me to call mum not at 5
@@ -88,7 +97,11 @@ def test_words_that_would_be_lost_make_it_no_command(text):
             "set set a timer for 5 minutes|sit timer for five minutes",
         ),
         *cases("set_timer", {"seconds": 300, "name": "pasta"}, "pasta timer for 5 minutes"),
-        *cases("pause_timer", {}, "Oof, pause the timer|pause the current timer"),
+        *cases(
+            "pause_timer",
+            {},
+            "Oof, pause the timer|Er, like, pause the timer|Yo, pause the timer|pause the current timer",
+        ),
         *cases("mute_sound", {}, "mute|静音|mute yourself|turn the sound off|把声音关掉"),
         *cases("mute_sound", {"on": False}, "unmute|取消静音"),
         *cases("mute", {}, "Huh, mute the microphone|麦克风静音"),

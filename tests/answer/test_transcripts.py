@@ -9,6 +9,9 @@ NOISE = """
 Thanks for watching!|Thank you so much for watching, and see you next time.|Please like and subscribe.
 Subtitles by the Amara.org community|谢谢观看！
 字幕由Amara.org社区提供|请不吝点赞 订阅 转发 打赏支持明镜与点点栏目
+ご視聴ありがとうございました|Untertitel der Amara.org-Community|© BF-WATCH TV 2021|{music}
+시청해주셔서 감사합니다
+If you enjoyed this video, please subscribe.|For more information, visit www.fema.gov
 """
 
 
@@ -22,6 +25,9 @@ def test_nothing_is_left_of_labels_and_stock_phrases(text):
     [
         ("[Music] What time is it?", "What time is it?"),
         ("Set a timer (coughs) for 2.5 minutes. Thanks for watching!", "Set a timer for 2.5 minutes."),
+        ("Thanks for watching, what time is it?", "what time is it?"),
+        ("现在几点，谢谢观看", "现在几点"),
+        ("What time is it (phone vibrates)", "What time is it"),
         (">> Who wrote Emma? [BLANK_AUDIO]", "Who wrote Emma?"),
         ("<|zh|><|NEUTRAL|>现在几点？谢谢大家观看。", "现在几点？"),
     ],
