@@ -93,10 +93,11 @@ _SIGNS |= {"→": "to", "√": "the square root of", "π": "pi", "∞": "infinit
 # What stands before digits that are read one by one.
 _CODE_CUE = (
     r"(?i:\b(?:text|flight|room)|\b(?:call|dial|phone|tel|fax|hotline|code|pin|passcode|password|otp|zip|postcode|extension"
+    r"|ring|combination|combo|locker|voicemail|cvv"
     r"|(?:phone|emergency|flight|room|account|card|order|tracking|confirmation|reference|serial|booking"
     r"|your|his|her|their|my) number)"
     r"(?: (?:for|to|of) (?:the |your )?[a-z]+(?: [a-z]+)?(?= is|:))?(?: (?:me|us|them|him|her|number))?"
-    r"(?: (?:is|was|at|on))?[:,.]?)"
+    r"(?: (?:is|was|at|on)|['’]s)?[:,.]?)"
 )
 _NOT_A_CODE = rf"(?![,.:/]?[0-9]| ?{UNIT}| (?:people|times|feet|[a-z]{{2,}}[^isu\W]s)\b)"
 _STOP = r"(?:\.(?= [a-z0-9(]|[,;:]))?"  # an abbreviation's, inside a sentence
@@ -197,7 +198,12 @@ def _range(found: Found) -> str:
     if found[1].isdigit() and not found[2] and found[0].strip()[-1] == "-" and int(found[3]) < int(found[1]):
         if " " in found[0]:
             return f"{found[1]} minus "
-        if len(found[1]) > 2 and not found.string[found.end() + len(found[3]) :].startswith(","):
+        is_score = len(found[1]) == 3 and int(found[1]) < 200
+        if (
+            len(found[1]) > 2
+            and not is_score
+            and not found.string[found.end() + len(found[3]) :].startswith(",")
+        ):
             return f"{found[1]} "  # a model's number, as in 747-400
     return f"{found[1]} to {'minus ' * len(found[2])}"
 
@@ -293,8 +299,8 @@ _RULES: tuple[Rule, ...] = (
     ),
     (
         rf"({_CODE_CUE} #?[A-Z]{{0,3}} ?)"
-        rf"([0-9]{{3,}}(?:[- ][0-9]{{2,}})*|[0-9](?:-[0-9]){{2,}}){_NOT_A_CODE}",
-        lambda f: f"{f[1].replace('#', '')} {one_by_one(f[2])} ",
+        rf"([0-9]{{3,}}(?:[- ][0-9]{{2,}}| or [0-9]{{3,}})*|[0-9](?:-[0-9]){{2,}}){_NOT_A_CODE}",
+        lambda f: f"{f[1].replace('#', '')} {' or '.join(map(one_by_one, f[2].split('or')))} ",
     ),
     (rf"{_START}(?<![$£€])[0-9]{{2}}[1-9]-[0-9]{{4}}\b{_NOT_A_CODE}", lambda f: one_by_one(f[0])),
     (
@@ -315,10 +321,14 @@ _RULES: tuple[Rule, ...] = (
     (r"(?<![\w.])\.(?=[0-9])", "0."),
     (r"(?<=[\w)]) ?\*\* ?(?=[0-9])", "^"),
     (r"(?<=[\w)]) ?\* ?(?=[\w(])", " times "),
+    (r"(?<=[0-9])(?:x | ?x ?(?=10\^))(?=[0-9])", " times "),
+    (r"(?<![\w.])([0-9]\.[0-9]+)[eE]\+?(-?[0-9]{1,3})\b", r"\1 times 10^\2"),
     (r"(?<=[0-9]) ?x ?(?=[0-9])", " by "),
     (r"(?<=[0-9])x\b(?! ?[-+=^²])", " times"),
     (r"(?<=[0-9]) / (?=[0-9])", " divided by "),
+    (r"\b([0-9]{1,2})h ?([0-5]?[0-9])m(?:in)?\b", r"\1 h \2 min"),
     # Decades, whose "s" is no unit
+    (rf"(?<=0s) ?{DASH} ?(?='?[0-9]+0s)", " to "),
     (r"(?:\b(1[0-9]|20)|'|(?<!for )(?<!in )(?<!every )(?<!about )\b(?=[2-9]))([0-9])0'?s\b", _decade),
     # Money
     (rf"(?<![A-Za-z])(?P<currency>{CURRENCY}) ?{_AMOUNT}(?: (?:dollars|USD))?", _money),
@@ -330,6 +340,13 @@ _RULES: tuple[Rule, ...] = (
     ("[€£¥₹₩]", lambda f: f" {CURRENCIES[f[0]].many} "),
     # Fractions, ranges and units
     (rf"(?<=[0-9]/[0-9]) ?{DASH} ?(?=[0-9])", " to "),
+    (r"\b1/2(?= an? )", "half"),
+    (
+        r"(?i:\b(?:is|it['’]s|to|at|of|about|around|be|and|minus) |\()"
+        r"-?[0-9]{1,3}(?:\.[0-9])?(?:-[0-9]{1,3})?"
+        r"(?= ?[CF]\b(?!['’-]|\.?[A-Za-z]| (?:batter|cell|major|minor))) ?",
+        lambda f: f[0].rstrip() + "°",
+    ),
     (r"/(s)(?:²|\^2)", r"/\1 squared"),
     (
         rf"{_START}(?:(?P<whole>[0-9]{{1,3}})[ -](?=[1-9]/[2-8]\b))?"
@@ -351,9 +368,12 @@ _RULES: tuple[Rule, ...] = (
         lambda f: f" per {UNITS[f[1]].one if f[1] in UNITS else f[1]}",
     ),
     (r"(?<![0-9]) ?(°[CF]?)", lambda f: f" {UNITS[f[1]].many}"),
-    (rf"{_START}(?!401)({NUMBER})(k|M|bn)\b", lambda f: f"{f[1]} {_SCALES[f[2].lower()]}"),
     (
-        rf"{_START}({_YEAR})\b"
+        rf"{_START}(?!401|[0-9]+k (?:run|race|walk))({NUMBER})(k|M|bn)\b",
+        lambda f: f"{f[1]} {_SCALES[f[2].lower()]}",
+    ),
+    (
+        rf"{_START}(?<!= )(?<!=)(?<!equals )(?<!× )(?<!\+ )({_YEAR})\b(?! ?[×÷+=])"
         rf"(?! (?:dollars|euros|pounds|yen|yuan|percent|hertz|to [0-9]+ [a-z]+s\b)){_NOT_A_CODE}",
         lambda f: _year(f[1]),
     ),
@@ -370,7 +390,7 @@ _RULES: tuple[Rule, ...] = (
     ),
     (r"\bWW ?(II?|[12])\b", lambda f: f"World War {f[1] if f[1].isdigit() else len(f[1])}"),
     (
-        r"\b((?:[0-9]+(?:st|nd|rd|th)|[0-9]+ [A-Z][a-z]+|(?<=[a-z,] )[A-Z][a-z]+) )(St|Dr)\b" + _STOP,
+        r"\b((?:[0-9]+(?:st|nd|rd|th)|[0-9]+[A-Z]? [A-Z][a-z]+|(?<=[a-z,] )[A-Z][a-z]+) )(St|Dr)\b" + _STOP,
         lambda f: f[1] + {"St": "Street", "Dr": "Drive"}[f[2]],
     ),
     (r"\b(St|Dr)\b\.?(?= [A-Z])", lambda f: {"St": "Saint", "Dr": "Doctor"}[f[1]]),

@@ -32,7 +32,12 @@ ZIP 90210 = ZIP nine zero two one zero
 12/25/2026 = December 25th, 20 26 | 2027-01-02 = January 2nd, 20 27 | 3 Feb = the 3rd of February
 3×4=12 = 3 times 4 equals 12 | 10-3=7 = 10 minus 3 equals 7 | x² ≥ 4 = x squared is at least 4
 Dr. Lee of Main St. in St. Louis = Doctor Lee of Main Street in Saint Louis | R&D, etc. = R and D, et cetera.
-https://www.example.com/help?x=1 = example dot com slash help | Nice ★ Привет ^_^ work™ = Nice work
+https://www.example.com/help?x=y = example dot com slash help | Nice ★ Привет ^_^ work™ = Nice work
+Ring 999 or 112. = Ring nine nine nine or one one two. | The code's 2580. = The code's two five eight zero.
+The combination is 3141. = The combination is three one four one. | They won 108-99. = They won 108 to 99.
+It's 72F today = It's 72 degrees Fahrenheit today | Heat to 180 C. = Heat to 180 degrees Celsius.
+2x 200mg = 2 times 200 milligrams | 3 x 10^8 = 3 times 10 to the power of 8 | 1/2 an hour = half an hour
+32×32=1024 = 32 times 32 equals 1024 | 2h30m = 2 hours 30 minutes | 1980s-1990s = 19 eighties to 19 nineties
 """
 CHINESE = """
 18~25度 = 十八到二十五度 | -3~5℃ = 零下三到五摄氏度 | 10-20% = 百分之十到百分之二十 | 2-3天 = 两到三天
@@ -41,6 +46,8 @@ CHINESE = """
 拨打110 = 拨打幺幺零 | 门禁密码是4711 = 门禁密码是四七幺幺 | 302室 = 三零二室
 2026-12-25 = 二零二六年十二月二十五日 | 1939-1945年 = 一九三九到一九四五年 | 9:00-17:30 = 九点到十七点三十分
 有2000年的历史 = 有两千年的历史 | 打了300个电话 = 打了三百个电话 | Ⅱ型★ = 二型
+120/80mmHg = 一百二十，八十毫米汞柱 | 火警是119 = 火警是幺幺九 | 取件码8-3-2019 = 取件码八，三，二零幺九
+12306网站 = 幺二三零六网站 | 2020-2023 = 二零二零到二零二三 | 1999-2099元 = 一千九百九十九到两千零九十九元
 """
 
 
@@ -64,6 +71,7 @@ def test_written_forms_are_read_as_a_person_reads_them(written, read, language):
         "Tell James I said hi.",
         "Malcolm X had an IV drip.",
         "They call 300 people and read 1984 pages.",
+        "It takes a pair of 2 C batteries.",
         "The room is 200 square feet.",
         "COVID-19, 5G and vitamin B12",
         "Zoë's 10-year-old café",
