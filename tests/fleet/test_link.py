@@ -1,5 +1,6 @@
 import queue
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ from device.fleet import session
 from device.fleet.link import MAX_QUEUED, Link, Route, probe
 from device.messages.errors import EarshotError
 from device.settings.schema import Device, Mqtt, Settings
+from tests.support.certificates import LAX_CERTIFICATES, issue
 from tests.support.mosquitto import Mosquitto
 
 STATUS, HEALTH, TURN = (f"earshot/hall/{name}" for name in ("status", "health", "turn"))
@@ -212,3 +214,21 @@ def test_a_backlog_of_messages_holds_up_nothing_that_is_sent(broker):
         queued.set()
         live.wait_for(TURN, lambda turn: turn["id"] == 9)
     assert [turn["id"] for turn in live.payloads(TURN)] == list(range(10))
+
+
+@pytest.mark.parametrize(("ca", "server", "fix"), LAX_CERTIFICATES)
+def test_a_broker_certificate_that_python_3_13_refuses_is_explained(monkeypatch, ca, server, fix):
+    usual = session.tls_context
+
+    def strict(mqtt):
+        context = usual(mqtt)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
+        return context
+
+    monkeypatch.setattr(session, "tls_context", strict)
+    with Mosquitto(tls=True) as broker:
+        broker.stop()
+        issue(folder := Path(broker.ca_file).parent, ca, server)
+        broker.start()
+        with pytest.raises(EarshotError, match=rf"not trusted.*Python 3\.13 .*{fix}"):
+            probe(settings(broker.url, ca_file=str(folder / "ca.pem")))

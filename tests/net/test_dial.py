@@ -1,6 +1,5 @@
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from device.net.route import tls_context
 from device.settings.schema import Asr, Llm, Network, Service
 from tests.net.support import WAIT_S, fails, hold, http, raw_server, read_until, replies, send, speech
 from tests.net.tls import make_certificate, serving
+from tests.support.certificates import LAX_CERTIFICATES, issue
 from tools.emulators import Cloud, wait_until
 
 
@@ -138,25 +138,9 @@ def test_tls_connections_are_reused(cloud, trusted):
     assert len(cloud.chat.connections) == 1
 
 
-CA = {"basicConstraints": "critical,CA:TRUE", "keyUsage": "keyCertSign", "subjectKeyIdentifier": "hash"}
-SERVER = {"subjectAltName": "IP:127.0.0.1", "authorityKeyIdentifier": "keyid"}
-
-
-@pytest.mark.parametrize(
-    ("ca", "server", "fix"),
-    [
-        ({"keyUsage": ""}, {}, "keyUsage=critical,keyCertSign"),
-        ({"basicConstraints": "CA:TRUE"}, {}, "basicConstraints=critical"),
-        ({}, {"authorityKeyIdentifier": "none"}, "authorityKeyIdentifier=keyid"),
-    ],
-)
+@pytest.mark.parametrize(("ca", "server", "fix"), LAX_CERTIFICATES)
 def test_a_certificate_that_python_3_13_refuses_is_explained(tmp_path, ca, server, fix):
-    for name, fields, signer in (("ca", CA | ca, ""), ("cert", SERVER | server, "-CA ca.pem -CAkey ca.key")):
-        key = "key.pem" if signer else "ca.key"
-        extensions = " ".join(f"-addext {field}={value}" for field, value in fields.items() if value)
-        command = f"req -x509 -config /dev/null -newkey ed25519 -nodes -subj /CN={name} -keyout {key}"
-        words = f"openssl {command} -out {name}.pem {signer} {extensions}".split()
-        subprocess.run(words, cwd=tmp_path, check=True, capture_output=True)
+    issue(tmp_path, ca, server)
     network = Network(ca_file=str(tmp_path / "ca.pem"))
     tls_context(network.ca_file).verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
     with Cloud(tls=serving(tmp_path / "cert.pem")) as cloud:
