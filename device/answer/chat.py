@@ -20,7 +20,7 @@ from device.net.faults import fault_in
 from device.net.pool import MAX_ERROR_BYTES, Pool
 from device.net.sse import Event, EventParser
 from device.settings.llm import LlmProvider
-from device.settings.providers import PRESETS
+from device.settings.providers import NEW_LIMIT, OLD_LIMIT, PRESETS
 from device.settings.schema import Network
 
 MORE_CALLS_S = 0.25  # some servers put a finish_reason on each of several calls
@@ -92,11 +92,7 @@ class Chat:
         """
         model, deadline = self.model(strong), time.monotonic() + first_timeout_s
         options = Negotiation(self._optional[model], self._settings.max_tokens)
-        request: dict[str, Any] = {"messages": list(messages), "stream": True}
-        if model:
-            request["model"] = model
-        if tools:
-            request["tools"] = [tool if self.preset.empty_parameters else _bare(tool) for tool in tools]
+        request = self._request(messages, tools, model)
         while True:
             body, calls = request | options.fields | self._settings.extra_body, []
             try:
@@ -114,6 +110,31 @@ class Chat:
         for call in calls:
             cancel.check()
             yield replace(call, arguments=call.arguments or "{}")
+
+    def prompt_tokens(
+        self, messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]], strong: bool, wait_s: float
+    ) -> int:
+        """How long the server's chat template makes this prompt. 0 if it does not say."""
+        model, deadline = self.model(strong), time.monotonic() + wait_s
+        body = self._request(messages, tools, model) | self._optional[model] | self._settings.extra_body
+        body |= {name: 1 for name in (OLD_LIMIT, NEW_LIMIT) if name in body}
+        body["stream_options"] = {"include_usage": True}
+        with suppress(ServiceError, ValueError, RecursionError, LookupError, TypeError):
+            with self._pool.post("/chat/completions", body, Cancel(), deadline) as reply:
+                events = EventParser().feed(reply.read_up_to(MAX_ERROR_BYTES, deadline))
+            chunks = [msgspec.json.decode(one.data, type=Chunk) for one in events if b'"usage"' in one.data]
+            return int([chunk.usage for chunk in chunks if chunk.usage][-1]["prompt_tokens"])
+        return 0
+
+    def _request(
+        self, messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]], model: str
+    ) -> dict[str, Any]:
+        request: dict[str, Any] = {"messages": list(messages), "stream": True}
+        if model:
+            request["model"] = model
+        if tools:
+            request["tools"] = [tool if self.preset.empty_parameters else _bare(tool) for tool in tools]
+        return request
 
     def _negotiate(self, refusal: Refusal, options: Negotiation, tools: bool, strong: bool) -> None:
         """Raises unless the request is worth another try."""

@@ -57,6 +57,7 @@ class _Groq(msgspec.Struct):
 
 
 class Chunk(msgspec.Struct):
+    usage: Any = None
     choices: list[_Choice] | None = None
     error: Any = None
     x_groq: _Groq | None = None

@@ -12,6 +12,7 @@ from device.actions.table import Actions
 from device.answer.arguments import read_arguments, tool_named
 from device.answer.chat_reply import ToolCall
 from device.answer.clauses import Clauses, split
+from device.answer.code_lines import CodeLines
 from device.answer.days_said import with_days_said
 from device.answer.formulas import Formulas
 from device.answer.history import LONGEST_QUESTION, Exchange
@@ -234,10 +235,11 @@ def _speak(
 ) -> Generator[str, None, tuple[str, Ending]]:
     """Yields one reply's clauses. Returns its words, and how it ended."""
     speakable, clauses, words, written = Speakable(), Clauses(), list[str](), ""
-    formulas = Formulas()
+    code, formulas = CodeLines(), Formulas()
 
     def give(text: str, flush: bool = False) -> Iterator[str]:
-        if text := speakable.feed(formulas.feed(text, flush)) + (speakable.flush() if flush else ""):
+        text = formulas.feed(code.feed(text, flush), flush)
+        if text := speakable.feed(text) + (speakable.flush() if flush else ""):
             progress.on_token()
             progress.on_text(text)
         for clause in (*clauses.feed(text), *(clauses.flush() if flush else ())):
@@ -261,7 +263,7 @@ def _speak(
                 progress.retract()
                 del exchange.clauses[max(0, len(exchange.clauses) - len(words)) :]
                 speakable, clauses, words, written = Speakable(), Clauses(), [], ""
-                formulas = Formulas()
+                code, formulas = CodeLines(), Formulas()
             elif _ENDS_CLAUSE.search(written) or (
                 item is Signal.STALL and len(words_of(written)) >= FEWEST_WORDS
             ):

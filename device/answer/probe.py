@@ -1,5 +1,6 @@
 """A harmless question to an LLM, made as a real one is, or a request to Home Assistant."""
 
+import json
 import time
 from contextlib import closing
 
@@ -7,8 +8,9 @@ from device.actions.household import turned_off
 from device.actions.table import household_tools
 from device.answer.arguments import tool_named
 from device.answer.dialogue import tools_for
+from device.answer.history import Exchange
 from device.answer.home import home_client
-from device.answer.model import Ending, Model, Signal
+from device.answer.model import Ending, Model, Signal, Tools
 from device.answer.prompt import Prompt
 from device.answer.rounds import Round, well_formed
 from device.messages.errors import Caveat, Fault, ServiceError
@@ -30,11 +32,12 @@ def probe(settings: Settings, section: str = "llm") -> str:
     names = {False: llm.model or llm.provider} | ({True: llm.strong_model} if llm.strong_model else {})
     with closing(_Probe(settings, section)) as asker:
         times = {strong: asker.ask(strong) for strong in names}
+        toolless = [strong for strong in names if asker.lacks_tools(strong)]
     said = ", and ".join(
         f"{names[strong]} began to answer in {s * 1000:.0f} ms" for strong, s in times.items()
     )
-    if unable := " and ".join(names[strong] for strong in sorted(asker.model.without_tools)):
-        fix = f"Choose a {section}.model that takes tools. Start llama-server with --jinja."
+    if unable := " and ".join(names[strong] for strong in toolless):
+        fix = f"Choose a {section}.model whose chat template takes tools. Start llama-server with --jinja."
         text = f"{said}. But {unable} takes no tools, so only the built-in commands can do anything."
         return Caveat.of(text, "no_tools", fix)
     return said
@@ -56,17 +59,38 @@ class _Probe:
     def __init__(self, settings: Settings, section: str) -> None:
         self._settings, self._section, self._prompt = settings, section, Prompt(settings, None)
         self.model = Model(settings.llm, settings.network, section, self._prompt)
+        self._called: set[bool] = set()  # by `strong`
 
     def close(self) -> None:
         self.model.close()
+
+    def _question(self, strong: bool) -> tuple[Exchange, Tools]:
+        settings = self._settings
+        hand_over = bool(settings.llm.strong_model) and not strong
+        tools = tools_for(household_tools(turned_off(settings)), bool(settings.homeassistant.url), hand_over)
+        return self._prompt.history.begin(0, _QUESTIONS[settings.device.language], None), tools
+
+    def lacks_tools(self, strong: bool) -> bool:
+        """After `ask`: whether it refused them, or its chat template leaves them out of the prompt."""
+        if strong in self.model.without_tools:
+            return True
+        if strong in self._called or not self.model.chat.self_hosted:
+            return False
+        exchange, tools = self._question(strong)
+        messages = self._prompt.messages(exchange, None, True)
+        count, wait_s = self.model.chat.prompt_tokens, self._settings.turn.first_audio_timeout_s
+        whole = count(messages, tools, strong, wait_s)
+        # No tokenizer is that thrifty, so a lower count is made up or leaves out what was cached.
+        is_true = whole > len(messages[0]["content"]) / 10
+        # A second prompt would push the real one out of the server's cache, so it is sent only in doubt.
+        is_short = whole < len(json.dumps([messages, tools], ensure_ascii=False)) / 5
+        return is_true and is_short and abs(whole - count(messages, [], strong, wait_s)) < len(tools)
 
     def ask(self, strong: bool) -> float:
         settings = self._settings
         if self.model.loader and not strong:
             self.model.loader.load(LOAD_S)
-        hand_over = bool(settings.llm.strong_model) and not strong
-        tools = tools_for(household_tools(turned_off(settings)), bool(settings.homeassistant.url), hand_over)
-        exchange = self._prompt.history.begin(0, _QUESTIONS[settings.device.language], None)
+        exchange, tools = self._question(strong)
         began, first_s, text = time.monotonic(), None, ""
         for _ in range(2):
             for item in self.model.reply(
@@ -79,6 +103,7 @@ class _Probe:
                     break
             if not isinstance(item, Ending) or not item.calls:
                 break
+            self._called.add(strong)
             names, taken = [tool["function"]["name"] for tool in tools], set[str]()
             calls = tuple((well_formed(c, tool_named(c.name, names), {}, taken), "12:00") for c in item.calls)
             exchange.rounds.append(Round(item.recipient, text.strip(), item.extra, calls))

@@ -1,4 +1,4 @@
-"""Strips what must not be read aloud from a stream of text: reasoning, markdown, emoji and stage directions.
+"""Strips what must not be read aloud from a stream: reasoning, markdown, emoji, stage directions, URL paths.
 
 Text is taken one character at a time, so the way that it was split into tokens cannot matter.
 """
@@ -45,6 +45,10 @@ _DIRECTION_START = re.compile(r"\[(?:[A-Za-z][A-Za-z ,_-]{0,40}|[\u4e00-\u9fff]{
 # Those that some voice can perform are passed on, as one word. The other voices drop them.
 _PERFORMED = re.compile(r"\[(laugh|chuckle|sigh|gasp|cough|groan|sniff|shush|clear)(?:s|s?[ _]throat)?\]")
 
+_URL_STARTS = ("https://", "http://", "www.")
+_URL_CHARACTER = re.compile(r"[A-Za-z0-9/#%&=+_~@$(-]")
+_URL_ENDINGS = ".,;:!?)'"  # inside a URL they belong to it, and at its end to the sentence
+
 # Text to say and the number of characters that it stands for, or None while that cannot be told.
 Step = tuple[str, int] | None
 
@@ -67,6 +71,8 @@ class Speakable:
         self._next_item = 1
         self._thought_end = ""
         self._address_depth = self._address_length = 0
+        self._url_part = ""  # "host" or "path"
+        self._url_brackets = 0
 
     def feed(self, token: str) -> str:
         out = []
@@ -109,6 +115,8 @@ class Speakable:
             return self._thought(held)
         if self._address_depth:
             return self._address(held[0])
+        if self._url_part:
+            return self._url(held)
         if held[0] == "<":
             return self._tag(held)
         if self._line_start:
@@ -127,6 +135,24 @@ class Speakable:
         if char == "\n" or self._address_length > MAX_ADDRESS:
             self._address_depth = 0
             return char, 1
+        return "", 1
+
+    def _url(self, held: str) -> Step:
+        """A person says only the site's name."""
+        if held[0] == ")" and self._url_brackets:
+            self._url_brackets -= 1
+            return "", 1
+        if not (rest := held.lstrip(_URL_ENDINGS)):
+            return None
+        if not _URL_CHARACTER.match(rest):
+            self._url_part, self._url_brackets = "", 0
+            return self._step(held)
+        if self._url_part == "host" and "www.".startswith(held) and self._before == "/":
+            return ("", 4) if held == "www." else None
+        if self._url_part == "host" and (name := re.match(r"\.?[A-Za-z0-9-]", held)):
+            return name[0], name.end()
+        self._url_part = "path"
+        self._url_brackets += held[0] == "("
         return "", 1
 
     def _tag(self, held: str) -> Step:
@@ -158,6 +184,11 @@ class Speakable:
 
     def _inline(self, held: str) -> Step:
         char, after = held[0], held[1:2]
+        if not _in_word(self._before) and any(start.startswith(held) for start in _URL_STARTS):
+            if held not in _URL_STARTS:
+                return None
+            self._url_part = "host"
+            return "", len(held)
         if char in "*_~":
             return self._emphasis(held)
         if char == "|" or (char == " " and self._in_table):

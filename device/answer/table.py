@@ -12,12 +12,12 @@ from device.answer.dialogue import Dialogue
 from device.answer.failover import Responders
 from device.answer.grammar import Grammar
 from device.answer.home import Home, home_client
-from device.answer.model import Model
+from device.answer.model import PAUSE_S, Model
 from device.answer.performer import Performer
 from device.answer.probe import latency_s, probe, probe_home
 from device.answer.prompt import Memory, Prompt
 from device.answer.responder import Responder
-from device.net.failover import GAP_SHARE, Limits, Provider, Roster
+from device.net.failover import Limits, Provider, Roster
 from device.settings.providers import PRESETS
 from device.settings.schema import Settings
 from device.settings.walk import tables
@@ -45,9 +45,10 @@ def _responders(settings: Settings, prompt: Prompt, performer: Performer) -> Res
             limits = Limits.of(
                 llm.latency_budget_ms, SHARE * own.turn.first_audio_timeout_s if backed else None
             )
-            hurried = replace(llm, chunk_timeout_s=GAP_SHARE * llm.chunk_timeout_s)
+            # The turn's own wait begins only when the text so far has been spoken, so this ends first.
+            patient = replace(llm, chunk_timeout_s=llm.chunk_timeout_s + PAUSE_S)
             service = Dialogue(
-                own, Model(hurried, own.network, section, prompt), prompt, performer, tool, limits.give_up_s
+                own, Model(patient, own.network, section, prompt), prompt, performer, tool, limits.give_up_s
             )
         else:  # a command once sent goes to nobody else, so giving up early would gain nothing
             limits, client = Limits.of(llm.latency_budget_ms, None), home_client(own, section)

@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from device.answer.grammar import Grammar
+from device.answer.probe import probe
+from tests.answer.support import settings_of
 from tests.support.daemon import Daemon, earshot, through
 from tests.support.llama import llama_server
 from tests.support.room import Room
@@ -113,3 +115,9 @@ def test_a_small_model_with_its_own_template_takes_mixed_requests(tmp_path, monk
 
 def waiting(state_dir):
     return json.loads((state_dir / "schedule/schedule.json").read_text())["waiting"]
+
+
+def test_the_doctor_sees_that_a_real_chat_template_drops_the_tools():
+    with llama_server("SmolLM2-360M-Instruct", template=None) as url:
+        llm = {"provider": "llamacpp", "url": url, "max_tokens": 16}
+        assert "takes no tools" in probe(settings_of(llm=llm, turn={"first_audio_timeout_s": 120}))

@@ -298,3 +298,28 @@ def test_calls_that_differ_all_run_and_a_new_question_may_repeat_one(speaker, ll
     one.ask("Time my breakfast")
     one.ask("One more of those")
     assert [args.get("name") for _, args in household.calls] == ["tea", "eggs", None, None]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def add_numbers(a, b):\n    # a sum\n    return a + b\n\ntotal = add_numbers(1, 2)\nprint(total)",
+        "import os\nos.listdir('.')",
+        "for (int i = 0; i < 10; i++) {\n  x += i;\n}",
+        'function greet(name) {\n  console.log("Hi " + name);\n}',
+        "SELECT name FROM users\nWHERE age > 3;",
+        '#include <stdio.h>\nint main() {\n  printf("hi");\n}',
+    ],
+)
+def test_code_without_a_fence_is_left_out(speaker, llm, code):
+    llm.script.append(f"Like this:\n{code}\nIt works.")
+    assert speaker(llm).ask("How?") == "Like this: It works."
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["x = 5", "if it rains, stay in.", "import duty is 5%.", "for two people: 200 g", "f(x) = 2", "OK then."],
+)
+def test_prose_and_sums_that_begin_like_code_are_spoken(speaker, llm, text):
+    llm.script.append(text)
+    assert speaker(llm).ask("How?") == text

@@ -20,8 +20,8 @@ from device.diagnose import services
 from device.diagnose.checks import attempt
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.net.cancel import Cancel
+from device.settings.llm import Llm
 from device.settings.providers import PRESETS
-from device.settings.schema import Llm
 from tests.answer.support import Speaker, settings_of
 from tests.answer.test_chat import ask_raw, events
 from tests.net.support import WAIT_S, fails, http
@@ -200,7 +200,7 @@ def test_the_probe_sends_what_a_question_sends(speaker, llm, household):
     own = {"provider": "openai", "url": llm.url, "model": "light", "strong_model": "strong"}
     assert re.fullmatch("light began .*, and strong began .* ms", probe(settings_of(llm=own)))
     speaker(llm=own, actions=household).ask("Hi")
-    probed, strong, real = llm.bodies
+    probed, strong, real = (body for body in llm.bodies if "stream_options" not in body)
     assert probed["messages"][0] == real["messages"][0] and strong["model"] == "strong"
     assert probed | {"messages": []} == real | {"messages": []}
 
@@ -325,3 +325,22 @@ def test_a_whole_sentence_is_spoken_before_a_failure(speaker, llm):
     with fails(Fault.BAD_REPLY):
         one.ask("Hm?")
     assert one.clauses == ["It opened in 1998."]
+
+
+def test_a_stall_as_long_as_the_setting_is_waited_out(speaker, llm, monkeypatch):
+    monkeypatch.setattr("device.answer.table.PAUSE_S", 30)  # the margin, so that a busy machine passes
+    llm.script.append(Reply("It opened in 1998.", stall_s=0.2))
+    assert speaker(llm, llm={"chunk_timeout_s": 0.2}).ask("When?") == "It opened in 1998."
+
+
+@pytest.mark.parametrize("dropping", [set(), {"light"}, {"strong"}, {"light", "strong"}])
+def test_a_chat_template_that_drops_the_tools_is_found_out(llm, dropping):
+    llm.dropping_tools = dropping
+    check = doctor(provider="llamacpp", url=llm.url, model="light", strong_model="strong")
+    assert (check.status, check.code == "no_tools") == (("warn", True) if dropping else ("ok", False))
+    assert not dropping or f"{' and '.join(sorted(dropping))} takes no tools" in check.detail
+
+
+def test_a_server_that_will_not_count_tokens_still_passes(llm):
+    llm.unknown_fields = {"stream_options"}
+    assert doctor(provider="llamacpp", url=llm.url).status == "ok"

@@ -23,6 +23,9 @@ def spoken(tokens):
         ("See [the map](https://a.example/x_(y)) or ![a cat](c.png).", "See the map or a cat."),
         ("Run:\n```bash\nls\n```\nthen `cd`.", "Run:\nls\nthen cd."),
         ("| City | Size |\n|:---|---:|\n| Oslo | 5 |\n", "City, Size\nOslo, 5\n"),
+        ("See https://en.wikipedia.org/wiki/Paris_(city)?x=1#a, then go.", "See en.wikipedia.org, then go."),
+        ("Try www.bbc.co.uk/news/world-1234. Or (http://www.w3.org)?", "Try bbc.co.uk. Or (w3.org)?"),
+        ("详见https://example.com:8080/a/b?c=1。who knows", "详见example.com。who knows"),
         ("One\n\n---\n\nTwo", "One\nTwo"),
         ("Hi 👋🏽 all👨‍👩‍👧of you 🇬🇧☀️.", "Hi all of you ."),
         ("a<br>b\x1b\x00", "a b"),
@@ -63,7 +66,7 @@ def test_flush_starts_afresh():
     assert speakable.feed("Hello") == "Hello"
 
 
-PIECES = ["<think>", "</think>", "```", "1. ", "](", *"<>*_~`#-|[]()!\\.\n a1好😀"]
+PIECES = ["<think>", "</think>", "```", "1. ", "](", "http://", "www.", *"<>*_~`#-|[]()!\\.\n a1好😀"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)

@@ -85,6 +85,7 @@ class ChatService(OpenAiService):
         self.dialect = Dialect()  # or one of `dialects.DIALECTS`
         self.refusals: list[str] = []  # why each request got a 400
         self.without_tools: set[str] = set()  # models that refuse tools
+        self.dropping_tools: set[str] = set()  # models whose chat template silently leaves them out
         self.context_characters: int | None = None  # of messages
         self.load_s = 0.0  # the model is not loaded. As in Ollama, a client that hangs up aborts the load
         self.loads: list[dict[str, Any]] = []  # the bodies sent to Ollama's /api/generate
@@ -156,7 +157,10 @@ class ChatService(OpenAiService):
             if reply.finish_reason != "":
                 await choice({}, reply.finish_reason or self.dialect.finish_reason(bool(reply.calls)))
             if body.get("stream_options", {}).get("include_usage"):
-                usage = {"prompt_tokens": 0, "completion_tokens": len(deltas), "total_tokens": len(deltas)}
+                tools = [] if body.get("model") in self.dropping_tools else body.get("tools", [])
+                size = len(json.dumps([body["messages"], tools])) // 4
+                usage = {"prompt_tokens": size, "completion_tokens": len(deltas)}
+                usage["total_tokens"] = size + len(deltas)
                 await event(head | {"choices": [], "usage": usage})
             await self._write(response, b"data: [DONE]\n\n")
         return response

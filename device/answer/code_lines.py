@@ -1,0 +1,62 @@
+"""Leaves out lines of program code that a model wrote without a fence, as its text streams."""
+
+import re
+
+MAX_HELD = 200  # characters of one line
+
+_KEYWORDS = (
+    "def|class|import|from|for|while|if|function|func|fn|const|let|var|int|void|public|private|static|package"
+    "|using|async|try|with|SELECT|INSERT|UPDATE|CREATE|DELETE"
+)
+# The start of a line that may yet turn out to be code. Prose leaves this within a word.
+_UNDECIDED = re.compile(
+    rf"[ \t]*(?:(?:{_KEYWORDS})[ :].*|[a-z_][\w.]*(?:[(\[].*| [-+*/]?(?:=.*)?)?"
+    r"|[A-Z]{1,6}|#(?:[a-z!].*)?|/(?:/.*)?)?",
+    re.ASCII,
+)
+_CODE = re.compile(
+    r"(?:async )?def [\w ]+[(:].*|class \w+(?:\(.*\))?:|import [\w.]+(?: as \w+|(?:, [\w.]+)*);?"
+    r"|from [\w.]+ import .*|for [\w, ]+ in \S+:|(?:for|while|if) ?\(.*\)|(?:if|while) .*[=<>(].*:|try:"
+    r"|with \w+\(.*:|(?:function|func|fn) \w*\(.*|(?:const|let|var|int) \w+ = .*[;\"'\])]"
+    rf"|(?:{_KEYWORDS}) .*(?:[\w)] ?\(.*\)|\);)|#include.*|#!/.*|//.*"
+    r"|(?:SELECT .*FROM|INSERT INTO|UPDATE .* SET|CREATE TABLE|DELETE FROM) .*"
+    r"|[a-z_][\w.]{2,}\(.*\);?|[a-z_][\w.]* [-+*/]?= (?:[\"'\[].*|.*[a-z]{4}\(.*|.*;)",
+    re.ASCII,
+)
+# After a line of code, these are code too.
+_GOES_ON = re.compile(r"[ \t#/)\]}].*|[a-z_].*[^.!?]|(?:FROM|WHERE|ORDER|GROUP|JOIN|VALUES) .*")
+
+
+class CodeLines:
+    """Only a line that begins as code does, or that follows code, is held until its end."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._in_code = False
+        self._rest: bool | None = None  # whether the rest of a line that has been judged is spoken
+
+    def feed(self, text: str, flush: bool = False) -> str:
+        out = ""
+        for piece in re.findall(r"[^\n]+|\n", text):
+            if piece == "\n":
+                out += self._judge() + "\n"
+                self._rest = None
+            elif self._rest is not None:
+                out += piece * self._rest
+            else:
+                self._held += piece
+                follows = self._in_code and re.match(r"[ \t#/)\]}a-z_]|[A-Z]+(?: |$)", self._held)
+                if len(self._held) > MAX_HELD:
+                    out += self._judge()
+                elif not (follows or _UNDECIDED.fullmatch(self._held)):
+                    out, self._held, self._in_code, self._rest = out + self._held, "", False, True
+        return out + (self._judge() if flush else "")
+
+    def _judge(self) -> str:
+        line, self._held = self._held, ""
+        if not line.strip():
+            return line
+        bare = line.strip().removesuffix("{").rstrip()
+        self._in_code = bool(_CODE.fullmatch(bare) or (self._in_code and _GOES_ON.fullmatch(line.rstrip())))
+        self._rest = not self._in_code
+        return line * self._rest
