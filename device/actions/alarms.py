@@ -16,7 +16,7 @@ from device.actions.entries import Entry, Hour, Kind, Minute, when
 from device.actions.home import Home
 from device.actions.moments import Countdown, Day, Now, Repeat, first_time, hours_meant, time_on
 from device.actions.names import bare
-from device.actions.question import Confirmation, MissingDetail, Refusal
+from device.actions.question import Confirmation, FinalRefusal, MissingDetail, Refusal
 from device.actions.wording import tidy
 
 LONGEST_REMINDER = 300
@@ -128,8 +128,8 @@ def _set_by_clock(home: Home, kind: Kind, args: NewAlarm) -> str:
     if entry:
         return _keep_or_ask(home, entry, now, unsure)
     if args.day == "today":
-        return Refusal(home.say("Sorry, that time has passed today.", "抱歉，今天这个时间已经过了。"))
-    return Refusal(
+        return FinalRefusal(home.say("Sorry, that time has passed today.", "抱歉，今天这个时间已经过了。"))
+    return FinalRefusal(
         home.say(
             "Sorry, I can't set that day. Say one weekday, or a date that is still to come.",
             "抱歉，这一天设不了。请说星期几，或者一个还没到的日期。",
@@ -178,7 +178,7 @@ def set_reminder(home: Home, args: NewReminder) -> str:
     if not text:
         return MissingDetail.asking("text", home.say("What should I remind you about?", "要提醒你什么？"))
     if len(text) > LONGEST_REMINDER:
-        return home.say("Sorry, that's too long for a reminder.", "抱歉，这条提醒太长了。")
+        return Refusal(home.say("Sorry, that's too long for a reminder.", "抱歉，这条提醒太长了。"))
     day = args.day.strip().lower()
     if args.hour is not None and not args.seconds:
         at = NewAlarm(
@@ -190,7 +190,7 @@ def set_reminder(home: Home, args: NewReminder) -> str:
     if args.seconds is None:
         return MissingDetail.asking("time", home.say("When should I remind you?", "什么时候提醒你？"))
     if refusal := choosing.wrong_length(home, args.seconds):
-        return Refusal(refusal)
+        return refusal
     now = home.timers.now()
     entry = Entry("reminder", text, args.seconds, countdown=Countdown.of(args.seconds, now))
     said = args.days_said or ((day,) if day not in _NEAR_DAYS else ())

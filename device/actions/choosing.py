@@ -10,7 +10,7 @@ from device.actions.entries import KINDS_ZH, Entry, Kind, Schedule, title, when
 from device.actions.home import Home
 from device.actions.moments import Now
 from device.actions.names import NEAR_ENOUGH, bare, likeness
-from device.actions.question import Args, Confirmation, Option, Question
+from device.actions.question import Args, Confirmation, Option, Question, Refusal
 from device.actions.wording import clock_time, count_zh, duration, listed
 
 MOST_OF_A_KIND = 20
@@ -36,7 +36,7 @@ def named(home: Home, entries: list[Entry], name: str) -> list[Entry]:
 
 
 def none_set(home: Home, kind: Kind) -> str:
-    return home.say(f"You have no {kind}s.", f"现在没有{KINDS_ZH[kind]}。")
+    return Refusal(home.say(f"You have no {kind}s.", f"现在没有{KINDS_ZH[kind]}。"))
 
 
 def _option(home: Home, entry: Entry) -> tuple[str, Args]:
@@ -59,8 +59,10 @@ def unclear(home: Home, kind: Kind, fitting: list[Entry], existing: list[Entry])
     if fitting:
         options = dict(_option(home, entry) for entry in fitting)
         return Question.of(home.say(f"Which one? You have {names}.", f"哪一个？现在有{names}。"), options)
-    return home.say(
-        f"I can't find that {kind}. You have {names}.", f"没找到这个{KINDS_ZH[kind]}。现在有{names}。"
+    return Refusal(
+        home.say(
+            f"I can't find that {kind}. You have {names}.", f"没找到这个{KINDS_ZH[kind]}。现在有{names}。"
+        )
     )
 
 
@@ -68,17 +70,19 @@ def wrong_length(home: Home, seconds: int) -> str:
     if 0 < seconds <= LONGEST_S:
         return ""
     longest = duration(home.language, LONGEST_S)
-    return home.say(
-        f"Sorry, it must be between 1 second and {longest}.", f"抱歉，时长要在1秒到{longest}之间。"
+    return Refusal(
+        home.say(f"Sorry, it must be between 1 second and {longest}.", f"抱歉，时长要在1秒到{longest}之间。")
     )
 
 
 def no_room(home: Home, schedule: Schedule, kind: Kind) -> str:
     if len(of_kind(schedule.waiting + schedule.ringing, kind)) < MOST_OF_A_KIND:
         return ""
-    return home.say(
-        f"Sorry, I can keep only {MOST_OF_A_KIND} {kind}s. Cancel one first.",
-        f"抱歉，最多只能设{MOST_OF_A_KIND}个{KINDS_ZH[kind]}，请先取消一个。",
+    return Refusal(
+        home.say(
+            f"Sorry, I can keep only {MOST_OF_A_KIND} {kind}s. Cancel one first.",
+            f"抱歉，最多只能设{MOST_OF_A_KIND}个{KINDS_ZH[kind]}，请先取消一个。",
+        )
     )
 
 

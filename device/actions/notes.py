@@ -9,7 +9,7 @@ from itertools import accumulate
 from device.actions.base import Arguments, Door
 from device.actions.home import Home
 from device.actions.memory import MOST_FORGOTTEN
-from device.actions.question import Confirmation
+from device.actions.question import Confirmation, Refusal
 from device.actions.terms import fingerprint
 from device.actions.wording import count_zh, tidy
 from device.messages.errors import EarshotError
@@ -30,22 +30,24 @@ class Trait(Arguments, frozen=True):
 
 
 def _unsaved(home: Home) -> str:
-    return home.say("Sorry, I can't write to my storage.", "抱歉，现在无法写入存储。")
+    return Refusal(home.say("Sorry, I can't write to my storage.", "抱歉，现在无法写入存储。"))
 
 
 def _too_long(home: Home) -> str:
-    return home.say("Sorry, that's too long to remember.", "抱歉，太长了，我记不住。")
+    return Refusal(home.say("Sorry, that's too long to remember.", "抱歉，太长了，我记不住。"))
 
 
 def _not_caught(home: Home) -> str:
-    return home.say("Sorry, I didn't catch what to remember.", "抱歉，没听清要记什么。")
+    return Refusal(home.say("Sorry, I didn't catch what to remember.", "抱歉，没听清要记什么。"))
 
 
 def _kept(home: Home, kept: bool) -> str:
     if kept:
         return home.say("Okay, I'll remember that.", "好的，我记住了。")
-    return home.say(
-        "Sorry, my memory is full. Ask me to forget something.", "抱歉，记忆已满，请先让我忘掉一些。"
+    return Refusal(
+        home.say(
+            "Sorry, my memory is full. Ask me to forget something.", "抱歉，记忆已满，请先让我忘掉一些。"
+        )
     )
 
 
@@ -109,10 +111,12 @@ def _forget(home: Home, text: str, only: list[str] | None) -> str:
     except Unavailable:
         return _unsaved(home)
     if not found:
-        return home.say("I don't remember anything like that.", "我没有记过这件事。")
+        return Refusal(home.say("I don't remember anything like that.", "我没有记过这件事。"))
     if len(found) > MOST_FORGOTTEN:
-        return home.say(
-            "Several things fit that. Please say more exactly which.", "有好几条都符合，请说得具体一些。"
+        return Refusal(
+            home.say(
+                "Several things fit that. Please say more exactly which.", "有好几条都符合，请说得具体一些。"
+            )
         )
     return home.say(f"Okay, I've forgotten: {'; '.join(found)}.", f"好的，已经忘掉：{'；'.join(found)}。")
 

@@ -54,7 +54,11 @@ class Confirmation(Question):
 
 
 class Refusal(str):
-    """Says why nothing was done. It is spoken as it is, so that no model can claim success."""
+    """Says why nothing was done."""
+
+
+class FinalRefusal(Refusal):
+    """One that a model gets no second try at, since its next call would be for something else."""
 
 
 class MissingDetail(Question):

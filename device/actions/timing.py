@@ -9,6 +9,7 @@ from device.actions.entries import Entry, title
 from device.actions.home import Home
 from device.actions.moments import Countdown, Now
 from device.actions.names import bare
+from device.actions.question import Refusal
 from device.actions.wording import duration
 
 
@@ -120,7 +121,7 @@ def snooze(home: Home, args: Snooze) -> str:
         return refusal
     with choosing.changing(home) as (schedule, now):
         if not schedule.ringing:
-            return home.say("Nothing is ringing.", "现在没有在响的闹钟。")
+            return Refusal(home.say("Nothing is ringing.", "现在没有在响的闹钟。"))
         for entry in schedule.ringing:
             entry.countdown = Countdown.of(seconds, now)
         schedule.waiting, schedule.ringing = schedule.waiting + schedule.ringing, []

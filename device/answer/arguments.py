@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from device.answer.durations import read_duration
+from device.answer.text import words_of
 from device.messages.nesting import check_nesting
 
 Schema = Mapping[str, Any]
@@ -21,6 +23,13 @@ _UNIT = r"h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?|小时|分钟|�
 _SPAN = re.compile(rf"(\d{{1,6}}(?:\.\d+)?) ?({_UNIT})(?![a-z])")
 _UNIT_KEY = re.compile(r"(?:\w+_)?(hours|minutes|mins|seconds|secs)")
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?)?")
+_OTHER_KEYS = dict.fromkeys(("date", "weekday", "day_of_week"), "day")
+_OTHER_KEYS |= dict.fromkeys(("message", "content", "task", "reminder"), "text")
+_OTHER_CHOICES = dict.fromkeys(("false", "no", "never"), "once") | {
+    "weekday": "weekdays",
+    "weekend": "weekends",
+}
+_OTHER_CHOICES |= dict.fromkeys(("everyday", "every day", "every_day"), "daily")
 _TIMESTAMP = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)[T ](?P<time>\d\d:\d\d)(?::00)?")
 
 
@@ -145,18 +154,32 @@ def _number(value: Any) -> float | None:
 def _span_s(value: Any) -> float | None:
     """Of a text such as "1 hour 30 min"."""
     text = str(value).lower()
+    if clock := re.fullmatch(r"(\d\d?):(\d\d):(\d\d)", text):
+        text = "{}h {}m {}s".format(*clock.groups())
+    text = text.removeprefix("pt")  # ISO 8601
     spans = _SPAN.findall(text)
     if not spans or re.sub(r"and|[\s,]", "", _SPAN.sub("", text)):
-        return None
+        words = words_of(text)
+        return (
+            read_duration(words)
+            if 0 < len(words) < 15 and re.fullmatch(r"[^\W\d_]+(?:[ -][^\W\d_]+)*", text)
+            else None
+        )
     return sum(float(number) * _UNITS.get(unit, _UNITS.get(unit[0], 1)) for number, unit in spans)
 
 
 def _with_seconds(args: dict[str, Any], properties: Schema) -> dict[str, Any]:
     if "seconds" not in properties:
         return args
+    amounts = [key for key in ("duration", "amount", "value", "time") if key in args]
+    if len(amounts) == 1 and re.fullmatch(_UNIT, str(args.get("unit")).lower()):
+        rest = {key: value for key, value in args.items() if key not in (*amounts, "unit")}
+        args = rest | {"duration": f"{args[amounts[0]]} {args['unit']}"}
     spans: dict[str, float] = {}
     for key, value in args.items():
         if key != "seconds" and key in properties:
+            continue
+        if "hour" in properties and key == "time" and ":" in str(value):  # a time of day
             continue
         unit, number = _UNIT_KEY.fullmatch(key), _number(value)
         span = number * _UNITS[unit[1][0]] if unit and number is not None else _span_s(value)
@@ -181,6 +204,9 @@ def _with_clock(args: dict[str, Any], properties: Schema) -> dict[str, Any]:
             args = {name: item for name, item in args.items() if name != key} | stamp.groupdict()
             args = {"either_half": False} | args
     key = "hour" if "hour" in args else "time"
+    for name in args.keys() - properties.keys():
+        if key in args and name != key and str(args[name]).lower() in ("am", "pm"):
+            args = {k: v for k, v in args.items() if k != name} | {key: f"{args[key]} {args[name]}"}
     found = _CLOCK.fullmatch(str(args.get(key)).strip().lower())
     if not found or "hour" not in properties or not (found[2] or found[3]):
         return args
@@ -202,8 +228,8 @@ def _renamed(args: dict[str, Any], tool: str, schema: Schema) -> dict[str, Any]:
         meant = [name for name in free if key in (f"{name}s", *(f"{w}_{name}" for w in tool.split("_")))]
         if not meant and words & {"label", "title"} and "name" in free:
             meant = ["name"]
-        if not meant and key in ("date", "weekday", "day_of_week") and "day" in free:
-            meant = ["day"]
+        if not meant and _OTHER_KEYS.get(key) in free:
+            meant = [_OTHER_KEYS[key]]
         if not meant and len(needed) == 1 and len(args.keys() - properties.keys()) == 1:
             is_text = properties[needed[0]].get("type") == "string" and isinstance(args[key], str)
             meant = needed if is_text or words <= {"value", "percent", *tool.split("_")} else []
@@ -220,6 +246,8 @@ def _typed(value: Any, schema: Schema) -> Any:
         return int(number) if number.is_integer() else number
     if kind == "boolean":
         return {"true": True, "yes": True, "false": False, "no": False}.get(word, value)
+    if _OTHER_CHOICES.get(word) in schema.get("enum", ()):
+        return _OTHER_CHOICES[word]
     if kind == "string" and isinstance(value, str | int | float) and not isinstance(value, bool):
         return word if word in schema.get("enum", ()) else str(value).encode(errors="replace").decode()
     return value

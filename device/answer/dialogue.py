@@ -7,16 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from device.actions.base import Door
-from device.actions.question import Question
+from device.actions.names import bare
+from device.actions.question import Question, Refusal
 from device.actions.table import Actions
 from device.answer.arguments import read_arguments, tool_named
 from device.answer.chat_reply import ToolCall
+from device.answer.claims import without_false_claim
 from device.answer.clauses import Clauses, split
-from device.answer.code_lines import CodeLines
 from device.answer.days_said import with_days_said
 from device.answer.formulas import Formulas
 from device.answer.history import LONGEST_QUESTION, Exchange
 from device.answer.home import Home
+from device.answer.line_filter import LineFilter
 from device.answer.model import Ending, Model, Signal, Tools
 from device.answer.performer import Outcome, Performer
 from device.answer.prompt import Prompt
@@ -32,10 +34,6 @@ MOST_TOOL_ROUNDS = 3
 MOST_CALLS = 8  # in one round
 FEWEST_WORDS = 3  # of a sentence that is spoken unfinished, when the model stalls
 _ENDS_CLAUSE = re.compile(r"""[.!?…,;:。！？，；：]["'”’)）」*_]*\s*\Z""")
-_ADMITS = re.compile(
-    r"(?i)sorry|apolog|n['’]t\b|\b(?:not?|cannot|unable|only|fail\w*|error|wrong|need|must|please)\b"
-    r"|[?？不没未只请]|抱歉|无法|失败|出错"
-)
 HAND_OVER, HOME, MUTE = "ask_strong_model", "home_assistant", "mute"
 
 
@@ -96,6 +94,8 @@ class Dialogue:
             tools = tools_for(self._actions, bool(self._home), may_hand_over)
             wait_s = self._later_wait_s if number else self._first_wait_s
             items = self._model.reply(exchange, tools, not last, strong, progress.cancel, wait_s)
+            if any(outcome.unmet for outcome in untold):
+                items = without_false_claim(items)
             try:
                 words, ending = yield from _speak(items, exchange, progress, renew=strong)
             except ServiceError as error:
@@ -106,8 +106,7 @@ class Dialogue:
                 progress.may_act(False)
                 break
             if words:
-                # A model may claim success after an error, and then the failure is still to be told.
-                spoke, untold = True, [] if _ADMITS.search(words) else [one for one in untold if one.error]
+                spoke, untold = True, []
             reply = Round(ending.recipient, words, ending.extra)
             calls = [(call, tool_named(call.name, self._schemas)) for call in ending.calls]
             if not calls or last:
@@ -121,7 +120,7 @@ class Dialogue:
             outcomes = self._run(calls[:MOST_CALLS], reply, effects, exchange, progress)
             looping = bool(calls) and not outcomes
             # A call that failed earlier has now had its second try.
-            untold = [outcome for outcome in untold if not (outcome.error and outcomes)] + outcomes
+            untold = [one for one in untold if not ((one.error or one.unmet) and outcomes)] + outcomes
             if any(outcome.final for outcome in outcomes) or self._prompt.history.forgot(exchange):
                 break
             if strong:
@@ -162,7 +161,12 @@ class Dialogue:
                         f"This call was already made, so it was not run again. Its result: {earlier.result}"
                     )
                 else:
-                    outcomes.append(outcome := self._call(name, args, exchange, progress))
+                    outcome = self._call(name, args, exchange, progress)
+                    did_nothing = bool(outcome.error) or isinstance(outcome.sentence, Refusal | Question)
+                    changes = args is None or (
+                        name in self._schemas and self._performer.actions.has_effect(name)
+                    )
+                    outcomes.append(replace(outcome, unmet=did_nothing and changes))
                     result = outcome.result + self._ignored(name, args or {})
                     if args is not None:
                         effects.add(name, args, outcome)
@@ -227,6 +231,8 @@ class _Effects:
 
     def _comparable(self, name: str, args: dict[str, Any]) -> dict[str, Any]:
         whole = self._actions.defaults(name) | args
+        if isinstance(whole.get("name"), str):
+            whole["name"] = bare(whole["name"])  # "Tea timer" is "tea"
         return {key: normalise(value) if isinstance(value, str) else value for key, value in whole.items()}
 
 
@@ -235,10 +241,10 @@ def _speak(
 ) -> Generator[str, None, tuple[str, Ending]]:
     """Yields one reply's clauses. Returns its words, and how it ended."""
     speakable, clauses, words, written = Speakable(), Clauses(), list[str](), ""
-    code, formulas = CodeLines(), Formulas()
+    lines, formulas = LineFilter(), Formulas()
 
     def give(text: str, flush: bool = False) -> Iterator[str]:
-        text = formulas.feed(code.feed(text, flush), flush)
+        text = formulas.feed(lines.feed(text, flush), flush)
         if text := speakable.feed(text) + (speakable.flush() if flush else ""):
             progress.on_token()
             progress.on_text(text)
@@ -263,7 +269,7 @@ def _speak(
                 progress.retract()
                 del exchange.clauses[max(0, len(exchange.clauses) - len(words)) :]
                 speakable, clauses, words, written = Speakable(), Clauses(), [], ""
-                code, formulas = CodeLines(), Formulas()
+                lines, formulas = LineFilter(), Formulas()
             elif _ENDS_CLAUSE.search(written) or (
                 item is Signal.STALL and len(words_of(written)) >= FEWEST_WORDS
             ):

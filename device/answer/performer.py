@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from device.actions.base import Door
-from device.actions.question import Confirmation, Refusal
+from device.actions.question import Confirmation, FinalRefusal
 from device.actions.table import Actions
 from device.answer.phrases import Line, line
 from device.answer.responder import tool_wait
@@ -25,6 +25,7 @@ class Outcome:
     sentence: str  # for the listener
     error: str = ""  # for the LLM, which may be able to put it right
     final: bool = False  # said as it is, so that no LLM can try again or claim success
+    unmet: bool = False  # a model's call was to change something, and did not
 
     @property
     def result(self) -> str:
@@ -42,7 +43,7 @@ class Performer:
         if door == Door.LLM and isinstance(outcome.sentence, Confirmation):
             self.asked = name, outcome.sentence
             return Outcome(outcome.sentence, final=True)  # only the person may answer it
-        if isinstance(outcome.sentence, Refusal):
+        if isinstance(outcome.sentence, FinalRefusal):
             return Outcome(outcome.sentence, final=True)
         return outcome
 

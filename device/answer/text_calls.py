@@ -14,7 +14,17 @@ from device.answer.arguments import MAX_TEXT, WRAPPERS, bracketed, literal, tool
 from device.answer.chat_reply import MAX_CALLS, ToolCall
 
 UNREADABLE = ToolCall("", "", "")
-_PREFIXES = ("functions.", "default_api.", "print(", "call:", "Action: ", "to=", "functools")
+_PREFIXES = (
+    "functions.",
+    "default_api.",
+    "print(",
+    "call:",
+    "Action: ",
+    "name: ",
+    "name:",
+    "to=",
+    "functools",
+)
 _PREFIX = rf"(?<![A-Za-z0-9_])(?:\[|{'|'.join(map(re.escape, _PREFIXES))}){{0,3}}"
 _SNAKE = r"[a-z]+(?:_[a-z]+)+"
 _TAG = (
@@ -41,6 +51,7 @@ _XML_ARGUMENTS = (
     re.compile(r"<arg_key>(\w+)</arg_key>\s*<arg_value>(.*?)</", re.DOTALL),
     re.compile(r"<(\w+)>([^<>]*)</\1>"),
     re.compile(r"""(\w+)=(?:"([^"]*)"|([^\s,<>/"]+))"""),
+    re.compile(r"""(?m)^ +(\w+): +["']?([^\n<"']+)"""),  # YAML
 )
 _NAME_KEYS = ("tool_name", "function_name", "tool", "function", "action", "name", "recipient_name")
 _ANSWER_KEYS = ("answer", "response", "reply", "content", "text", "message")

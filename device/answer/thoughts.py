@@ -13,7 +13,8 @@ _PAIRS = {f"<{name}>": f"</{name}>" for name in _NAMES} | {
 # In gpt-oss's format, all is hidden up to the final channel or a call.
 _CHANNELS = dict.fromkeys(("<|channel|>", "<|start|>"), r"final\s*<\|message\|>|(?=to=functions\.)")
 _ENDS = {start: re.escape(end) for start, end in _PAIRS.items()} | _CHANNELS
-_TAGS = (*_ENDS, *_PAIRS.values())
+_BARE_FINAL = "assistantfinal"  # what is left of gpt-oss's last channel if the server strips its tokens
+_TAGS = (*_ENDS, *_PAIRS.values(), _BARE_FINAL)
 _TAG = re.compile("|".join(map(re.escape, _TAGS)), re.IGNORECASE)
 _LONGEST_TAG = 32
 
@@ -23,6 +24,7 @@ _PART_FILLERS = ("okay", "alright", "hmm", "so", "first", "now", "首先")
 _OPENINGS = (
     *("the user", "user ask", "user want", "user say", "we need to", "i need to figure", "let me think"),
     *("let's see", "let me figure", "thinking process", "用户", "我现在需要", "我需要先", "让我想"),
+    *("analysisuser", "analysisthe", "analysiswe"),
 )
 
 
@@ -109,4 +111,6 @@ class Thoughts:
 
 
 def _may_be_tag(text: str) -> bool:
-    return text[0] in "<[◁" and any(tag.startswith(text.lower()) for tag in _TAGS)
+    return text.startswith(("<", "[", "◁", "assistant")) and any(
+        tag.startswith(text.lower()) for tag in _TAGS
+    )

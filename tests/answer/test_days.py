@@ -129,8 +129,8 @@ def test_the_day_holds_while_the_model_asks_for_the_time(ask, house):
 
 
 @pytest.mark.parametrize("args", [{"hour": 9, "month": 1}, {"hour": 25}, {"hour": 9, "repeat": "weekly"}])
-def test_a_claim_of_success_after_an_error_is_put_right(ask, house, args):
-    assert ask(RENT, "set_reminder", **args) == f"{CLAIM} Sorry, I couldn't do that." and not waiting(house)
+def test_a_claim_of_success_after_an_error_is_not_spoken(ask, house, args):
+    assert ask(RENT, "set_reminder", **args) == "Sorry, I couldn't do that." and not waiting(house)
 
 
 PIECES = [

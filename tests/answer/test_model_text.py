@@ -59,6 +59,8 @@ FORMS = {
     "positional": "set_timer(300)",
     "element": '<set_timer seconds="300"/>',
     "react": 'Action: set_timer\nAction Input: {"seconds": 300}\nObservation: done',
+    "yaml": "name: set_timer\narguments:\n  seconds: 300",
+    "fenced yaml": "```yaml\nname: set_timer\narguments:\n  seconds: 300\n```",
     "after thoughts": f"<think>Maybe cancel_timer(all=True).</think>{JSON}",
 }
 
@@ -202,6 +204,14 @@ def test_no_text_breaks_the_filters_or_gets_a_call_spoken(tokens):
         ("remember", '{"fact": "Ann likes tea"}', {"text": "Ann likes tea"}),
         ("cancel_timer", '{"all": "False"}', {"all": False}),
         ("get_time", "null", {}),
+        ("set_reminder", '{"time": "09:15:00"}', {"hour": 9, "minute": 15}),
+        ("set_timer", '{"duration": 5, "unit": "minutes"}', {"seconds": 300}),
+        ("set_timer", '{"seconds": "five minutes"}', {"seconds": 300}),
+        ("set_timer", '{"seconds": "00:05:00"}', {"seconds": 300}),
+        ("set_timer", '{"duration": "PT1H5M"}', {"seconds": 3900}),
+        ("set_alarm", '{"hour": 7, "period": "PM", "repeat": "everyday"}', {"hour": 19, "repeat": "daily"}),
+        ("set_alarm", '{"hour": 7, "repeat": false}', {"hour": 7, "repeat": "once"}),
+        ("set_reminder", '{"message": "call", "seconds": 60}', {"text": "call", "seconds": 60}),
     ],
 )
 def test_arguments_are_read_as_meant_and_never_guessed(name, arguments, meant):
@@ -323,3 +333,40 @@ def test_code_without_a_fence_is_left_out(speaker, llm, code):
 def test_prose_and_sums_that_begin_like_code_are_spoken(speaker, llm, text):
     llm.script.append(text)
     assert speaker(llm).ask("How?") == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "assistant\n\nIt is Paris.",
+        "Assistant: It is Paris.\nUser: And Spain?",
+        "Thought: I know this.\n**Final Answer:** It is Paris.",
+        "analysisUser asks for a capital. assistantfinal It is Paris.",
+    ],
+)
+def test_a_transcripts_labels_are_not_spoken(speaker, llm, text):
+    llm.script.append(text)
+    assert speaker(llm).ask("Capital?") == "It is Paris."
+
+
+def test_a_label_before_a_call_is_not_spoken_and_a_reworded_name_is_a_repeat(speaker, llm, household):
+    again = Reply(calls=[Call("set_timer", '{"seconds": 60, "name": "Tea timer"}')])
+    llm.script += ['Function: set_timer\nArguments: {"seconds": 60, "name": "tea"}', again, "Done."]
+    assert speaker(llm, actions=household).ask("Time my tea") == "Done." and len(household.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "words", "heard"),
+    [
+        (Call("cancel_timer"), "I cancelled your timer. Anything else?", "You have no timers."),
+        (Call("snooze"), "No problem, snoozed.", "Nothing is ringing."),
+        (Call("forget", '{"text": "tea"}'), "没问题，已经忘掉了。", "I don't remember anything like that."),
+        (Call("set_volume", '{"level": "loud"}'), "Don't worry, it is louder now.", FAILED),
+        (Call("cancel_timer"), "There is no timer running.", None),
+        (Call("set_timer"), "For how long?", None),
+        (Call("look_up", "{}"), "It is Paris.", None),
+    ],
+)
+def test_success_is_not_claimed_for_a_call_that_did_nothing(speaker, llm, household, call, words, heard):
+    llm.script += [Reply(calls=[call]), words]
+    assert speaker(llm, actions=household).ask("See to it please") == (heard or words)

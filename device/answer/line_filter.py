@@ -1,4 +1,4 @@
-"""Leaves out lines of program code that a model wrote without a fence, as its text streams."""
+"""Leaves out lines that are no speech as a model writes them: unfenced code, and a transcript's labels."""
 
 import re
 
@@ -26,9 +26,21 @@ _CODE = re.compile(
 # After a line of code, these are code too.
 _GOES_ON = re.compile(r"[ \t#/)\]}].*|[a-z_].*[^.!?]|(?:FROM|WHERE|ORDER|GROUP|JOIN|VALUES) .*")
 
+# By label: whether the rest of its line is spoken. Calls have been taken out before, leaving a bare label.
+_LABELS = dict.fromkeys(
+    ("assistant:", "earshot:", "final answer:", "tool call:", "助手：", "✿function✿:"), True
+)
+_LABELS |= dict.fromkeys(("thought:", "observation:", "user:", "用户："), False)
+_BARE_LABEL = re.compile(r"(?i)assistant|(?:function|tool|action):")
 
-class CodeLines:
-    """Only a line that begins as code does, or that follows code, is held until its end."""
+
+def _may_be_label(text: str) -> bool:
+    text = text.lower().lstrip(" *")
+    return any(label.startswith(text) for label in (*_LABELS, "function: ", "tool: "))
+
+
+class LineFilter:
+    """Only a line that begins as code or a label does, or that follows code, is held until its end."""
 
     def __init__(self) -> None:
         self._held = ""
@@ -46,9 +58,13 @@ class CodeLines:
             else:
                 self._held += piece
                 follows = self._in_code and re.match(r"[ \t#/)\]}a-z_]|[A-Z]+(?: |$)", self._held)
-                if len(self._held) > MAX_HELD:
+                plain = self._held.lstrip(" *")
+                if label := next((one for one in _LABELS if plain.lower().startswith(one)), None):
+                    self._held, self._rest = "", _LABELS[label]
+                    out += plain[len(label) :] * self._rest
+                elif len(self._held) > MAX_HELD:
                     out += self._judge()
-                elif not (follows or _UNDECIDED.fullmatch(self._held)):
+                elif not (follows or _may_be_label(self._held) or _UNDECIDED.fullmatch(self._held)):
                     out, self._held, self._in_code, self._rest = out + self._held, "", False, True
         return out + (self._judge() if flush else "")
 
@@ -56,6 +72,8 @@ class CodeLines:
         line, self._held = self._held, ""
         if not line.strip():
             return line
+        if _BARE_LABEL.fullmatch(line.strip(" *")):
+            return ""
         bare = line.strip().removesuffix("{").rstrip()
         self._in_code = bool(_CODE.fullmatch(bare) or (self._in_code and _GOES_ON.fullmatch(line.rstrip())))
         self._rest = not self._in_code
