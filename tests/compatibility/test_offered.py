@@ -20,7 +20,8 @@ def output_of(*argv):
 def test_commands_tools_emulators_schemas_and_trace_events():
     today = json.loads(output_of(sys.executable, "-m", survey.__name__))
     parts = ("commands", "tools", "emulators", "schemas", "trace_events")
-    assert [gone for part in parts for gone in lost(recorded(part), today[part])] == []
+    gone = [line for part in parts for line in lost(recorded(part), today[part])]
+    assert not gone, "\n".join(gone)
 
 
 @pytest.mark.parametrize("way", settings.WAYS)
@@ -28,7 +29,8 @@ def test_each_setting_takes_its_choices_and_bounds(way, tmp_path):
     (tmp_path / "sample").write_text("made-up")
     cases = [case for case in recorded("settings") if way in case["ways"]]
     results = [(case, settings.shown(case["given"], way, tmp_path)) for case in cases]
-    assert cases and [(case["given"], shown) for case, shown in results if shown != case["shown"]] == []
+    assert cases
+    assert [(case["given"], shown) for case, shown in results if shown != case["shown"]] == []
 
 
 def test_each_code_is_still_in_the_source():
@@ -49,7 +51,8 @@ def test_what_the_installed_units_and_updater_call():
 
 @pytest.mark.timeout(900)
 def test_json_fields_topics_actions_and_metrics(tmp_path, clip):
-    assert lost(recorded("tour"), tour.take(tmp_path, clip(tour.QUESTION))) == []
+    gone = lost(recorded("tour"), tour.take(tmp_path, clip(tour.QUESTION)))
+    assert not gone, "\n".join(gone)
 
 
 def _action(**level):
