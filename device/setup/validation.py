@@ -41,6 +41,10 @@ def check_voice(settings: Settings) -> None:
 
 
 def check_certificates(settings: Settings) -> None:
+    if settings.network.ca_file:
+        from device.net import route
+
+        route.tls_context(settings.network.ca_file)
     if settings.mqtt.url.lower().startswith("mqtts"):
         from device.fleet.session import tls_context
 

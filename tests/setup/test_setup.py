@@ -203,6 +203,7 @@ def test_what_is_tested_is_what_is_saved(setup, config, cloud, monkeypatch, sour
         (("--tts-voice", "page.onnx"), 'tts.voice = "page.onnx"', "does not describe a Piper voice"),
         (("--tts-voice", "half.onnx"), 'tts.voice = "half.onnx"', "not an ONNX model"),
         ((), 'mqtt.url = "mqtts://127.0.0.1:1"\nmqtt.ca_file = "page.onnx"', "cannot read a certificate"),
+        ((), 'network.ca_file = "page.onnx"', "holds no certificate"),
     ],
 )
 def test_a_name_or_a_file_that_cannot_work_is_refused(setup, config, capsys, words, written, said):

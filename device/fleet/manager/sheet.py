@@ -93,7 +93,7 @@ def _heading(cell: str) -> str:
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each with its line. Empty rows, of which a spreadsheet may save a million, are skipped unparsed."""
-    empty_rows = re.compile(rf'(?:(?:[ \t\xa0{re.escape(delimiter)}]++|""(?!"))*+\n)*+')
+    empty_rows = re.compile(rf'(?:(?:[^\S\n]++|{re.escape(delimiter)}++|"[^\S\n]*+"(?!"))*+\n)*+')
     at, lines_read = 0, 0
 
     def next_line() -> str:

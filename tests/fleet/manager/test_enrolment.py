@@ -159,7 +159,9 @@ def test_a_list_with_fewer_columns_keeps_the_rest(earshot, again, changes):
     assert dict(zip(BEFORE, found, strict=True)) == BEFORE | changes
 
 
-@pytest.mark.parametrize(("comma", "empty"), [(",", ",,\r\n"), (";", ' ;"";\n'), ("\t", "\r\n")])
+@pytest.mark.parametrize(
+    ("comma", "empty"), [(",", ",,\r\n"), (";", ' ;"";\n'), ("\t", "\r\n"), (",", '" ",\u3000\n')]
+)
 def test_a_million_empty_rows_are_neither_parsed_nor_kept(comma, empty, monkeypatch):
     head, row = f"id{comma}name{comma}groups\r\n", f"%s{comma}Hall{comma}\r\n"
     path, cells = saved(head + row % "a" + empty * 500_000 + row % "b" + empty * 500_000), []
