@@ -1,7 +1,5 @@
 """Telling the device's own voice from a person's, by the words."""
 
-import re
-
 from rapidfuzz import fuzz
 
 from device.answer.grammar import Match
@@ -15,14 +13,6 @@ ALIKE = 70
 _GLUE = vocabulary("a an the my me to for of in on at it 的 了 把 我")
 _INTERRUPTIONS = vocabulary("stop wait cancel quiet enough pause no never nevermind shut 停 等 别 闭")
 _QUESTION_WORDS = vocabulary("what whats who whos where wheres when why how hows which 吗 呢 么 哪 谁 几")
-_LIKE_STOP = re.compile("st[AEIOU][pbfk]|tOp")  # in sounds
-
-
-def is_blurred_stop(heard: str, spoken: str) -> bool:
-    """The echo canceller blurs a short word, and nobody talks over a speaker to say "stuff" or "top"."""
-    words = words_of(heard)
-    lone = len(words) == 1 and words != ["stop"]
-    return lone and bool(_LIKE_STOP.fullmatch(sound_of(words[0]))) and not is_echo(heard, spoken)
 
 
 def is_echo(heard: str, spoken: str, command: Match | None = None, guided: bool = False) -> bool:

@@ -27,15 +27,6 @@ def _slack(heard: str, parts: list[str], paused: bool) -> float:
     return max(limit - distance(heard, sound) for sound, limit in readings)
 
 
-def _own_sentence(text: str, parts: list[str]) -> int:
-    """The length of a short first sentence that only starts like the wake word: "Okay, never you."."""
-    first = re.match(r"[A-Za-z'’, ]+[.!?](?=\s+\w)", text)
-    sounds = [_sound(word) for word in _WORD.findall(first[0])] if first else []
-    if first and 1 < len(parts) <= len(sounds) <= len(parts) + 1:
-        return first.end() if (sounds[0], sounds[1][:1]) == (parts[0], parts[1][:1]) else 0
-    return 0
-
-
 def strip_wake_word(text: str, wake_word: str) -> str:
     """`wake_word` is a phrase, a name such as "hey_jarvis", or a model file that is named after it."""
     phrase = re.sub(r"[\W_]v?\d.*", "", PurePath(wake_word).stem)
@@ -53,5 +44,4 @@ def strip_wake_word(text: str, wake_word: str) -> str:
         slack = _slack(heard, parts, paused=text[end : end + 1] in _PAUSE)
         if slack > best or (slack == best and not cut):
             best, cut = slack, end
-    cut = cut or _own_sentence(text, parts)
     return text[cut:].lstrip(_PAUSE + "- \t\n") if cut else text

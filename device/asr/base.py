@@ -33,6 +33,9 @@ class Transcript:
 class Stream(ABC):
     """One thread sends, another reads, and any may close. Failures raise ServiceError."""
 
+    def expect(self, opening: str) -> None:  # noqa: B027
+        """The audio will begin with these words, which the text may leave out."""
+
     @abstractmethod
     def send(self, pcm: bytes) -> None: ...
 
@@ -69,6 +72,13 @@ class Recogniser(ABC):
     @abstractmethod
     def open(self) -> Stream:
         """Connect, within the provider's `connect_timeout_s`."""
+
+    def surprise_at(self, phrase: str, pcm: bytes) -> float | None:
+        """How unlikely it is that this audio opens with the phrase, in nats.
+
+        None if the recogniser cannot tell at once, and without the audio leaving the device.
+        """
+        return None
 
     def unload(self) -> None:  # noqa: B027
         """A fallback may give its memory back. Never blocks."""

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from math import exp, inf
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
-from device.asr.moonshine import END, FIRST_SPECIAL, Clip, Moonshine, Reading, Step
+from device.asr.moonshine import END, FIRST_SPECIAL, Clip, Moonshine, Reading, Step, letters
 
 MARGIN_PER_NAT = 5.0  # of the free text's own cost, at most: one that was heard clearly is left alone
 LONGEST_S = 6.0
@@ -18,8 +18,6 @@ BEAM = 16  # readings followed at once
 MOST_ROUNDS = 20
 MOST_TOKENS, MOST_BRANCHES = 1000, 100  # looked at, and followed up, after each reading
 DEPTH_BONUS = 1.0  # nats for each letter, so that readings that have got further can compete
-
-_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 
 Candidates = dict[str, float]  # lower-case words, and the nats by which they may be less likely
 
@@ -32,15 +30,22 @@ class Decoded:
 
 
 def decode(
-    model: Moonshine, samples: NDArray[np.float32], candidates_for: Callable[[str], Candidates]
+    model: Moonshine,
+    samples: NDArray[np.float32],
+    candidates_for: Callable[[str], Candidates],
+    opening: str = "",
 ) -> Iterator[Decoded | None]:
-    """Yields None wherever the work may be dropped, and the result last."""
+    """Yields None wherever the work may be dropped, and the result last.
+
+    `opening` is what the samples are known to begin with, such as the wake word. The text leaves it out.
+    """
     clip = model.encode(samples)
+    clip.begin_with(opening)
     steps: dict[tuple[int, ...], Step] = {}
     yield None
-    for best in clip.greedy(steps):  # noqa: B007 - the last one is the whole text
+    for best in clip.beam(steps):  # noqa: B007 - the last one is the whole text
         yield None
-    text, confidence = clip.text(best.tokens).strip(), exp(-best.cost / len(best.tokens))
+    text, confidence = clip.text(best.tokens).strip(), clip.confidence(best)
     free = text
     worth_it = clip.seconds <= LONGEST_S and confidence >= NOISE_CONFIDENCE
     if worth_it and (candidates := candidates_for(text)):
@@ -48,17 +53,13 @@ def decode(
         for found in _search(clip, steps, limits):
             if found:  # two decodes agree on the sound, so it is no more doubtful than the first
                 text = clip.text(found.tokens).strip()
-                confidence = max(confidence, exp(-found.cost / len(found.tokens)))
+                confidence = max(confidence, clip.confidence(found))
             yield None
     yield Decoded(text, confidence, guided=text != free)
 
 
 def _plain(text: str) -> str:
     return " ".join(re.findall(r"[a-z%]+|\d+(?:\.\d+|:\d*)?", re.sub("['’]", "", text.lower())))
-
-
-def _letters(text: bytes) -> bytes:
-    return text.lower().translate(None, _NOT_LETTERS)
 
 
 class _Spellings:
@@ -72,14 +73,14 @@ class _Spellings:
                 if (start := f"{text} "[:size]) in self._reach:
                     break
                 self._reach[start] = limit
-        self._starts = {_letters(start.encode()) for start in self._reach}
+        self._starts = {letters(start.encode()) for start in self._reach}
 
     def after(self, step: Step, words: str) -> Iterator[tuple[Reading, str]]:
         """Each longer reading with its plain words, likeliest first."""
         within = np.flatnonzero(step.costs[:FIRST_SPECIAL] <= self._reach[words] - step.after.cost)
-        so_far = _letters(words.encode())
+        so_far = letters(words.encode())
         for token in within[np.argsort(step.costs[within])[:MOST_TOKENS]].tolist():
-            if token != END and so_far + _letters(self._clip.pieces[token]) not in self._starts:
+            if token != END and so_far + letters(self._clip.pieces[token]) not in self._starts:
                 continue
             longer = step.take(token)
             text = self._clip.text(longer.tokens)
@@ -92,7 +93,7 @@ class _Spellings:
 def _search(clip: Clip, known: dict[tuple[int, ...], Step], limits: Candidates) -> Iterator[Reading | None]:
     """A beam over the tokens that spell a candidate. Yields None at each round, then the likeliest."""
     spellings, found = _Spellings(clip, limits), Reading((), inf, {})
-    beam = [(Reading((), 0.0, {}), "")]
+    beam = [(clip.opening, "")]
     cheapest: dict[tuple[str, bool], float] = {}  # other capitals and marks are not worth a place
     for _ in range(MOST_ROUNDS):
         new = [reading for reading, _ in beam if reading.tokens not in known]

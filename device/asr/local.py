@@ -1,4 +1,4 @@
-"""The recognisers that need no account, each in a child process: Moonshine, and Whisper for Mandarin."""
+"""The recognisers that need no account, each in a child process: Moonshine and Whisper."""
 
 import threading
 from dataclasses import replace
@@ -13,6 +13,8 @@ LONGEST_BYTES = 2 * RATE * LONGEST_S
 
 
 class Local(Recogniser):
+    """Moonshine, which knows English only."""
+
     child = "device.runtime.recogniser_child"  # it joins the model to the grammar, so it is above both
     traits = Traits(
         opens_early=False,
@@ -24,8 +26,8 @@ class Local(Recogniser):
         final_timeout_s=10.0,
     )
 
-    def __init__(self, model: Path, commands_file: str = "") -> None:
-        self._worker = Worker("The local recogniser", self.child, str(model), commands_file)
+    def __init__(self, model: Path, commands_file: str = "", language: str = "en") -> None:
+        self._worker = Worker("The local recogniser", self.child, str(model), commands_file, language)
         self._decoding = threading.Lock()  # the child holds one decode at a time
 
     def start(self) -> None:
@@ -34,13 +36,24 @@ class Local(Recogniser):
     def open(self) -> Stream:
         return _Utterance(self._worker, self._decoding)
 
+    def surprise_at(self, phrase: str, pcm: bytes) -> float | None:
+        surprise: float | None = self._worker.call({"score": phrase}, pcm, DECODE_TIMEOUT_S)[0].get(
+            "surprise"
+        )
+        return surprise
+
     def close(self) -> None:
         self._worker.close()
 
 
-class LocalChinese(Local):
+class LocalWhisper(Local):
+    """Whisper, which is slower, and knows Mandarin too."""
+
     child = "device.asr.whisper"
     traits = replace(Local.traits, flush_after_ms=300)  # a needless decode cannot be broken off
+
+    def surprise_at(self, phrase: str, pcm: bytes) -> float | None:
+        return None
 
 
 class _Utterance(Stream):
@@ -50,8 +63,11 @@ class _Utterance(Stream):
         self._worker, self._decoding = worker, decoding
         self._pcm = bytearray()
         self._wanted = self._decoded = 0
-        self._closed = False
+        self._closed, self._opening = False, ""
         self._changed = threading.Condition()
+
+    def expect(self, opening: str) -> None:
+        self._opening = opening
 
     def send(self, pcm: bytes) -> None:
         with self._changed:
@@ -76,7 +92,8 @@ class _Utterance(Stream):
         with self._changed:
             self._decoded = self._wanted
             pcm = bytes(self._pcm[: self._decoded])
-        result, _ = self._worker.call({"begin": True}, pcm, DECODE_TIMEOUT_S)
+        begin = {"begin": True, "opening": self._opening}
+        result, _ = self._worker.call(begin, pcm, DECODE_TIMEOUT_S)
         while "text" not in result:
             with self._changed:
                 if self._closed:
@@ -85,7 +102,7 @@ class _Utterance(Stream):
                     return None
             result, _ = self._worker.call({}, b"", DECODE_TIMEOUT_S)
             if result.get("lost"):  # the child was replaced between two calls
-                result, _ = self._worker.call({"begin": True}, pcm, DECODE_TIMEOUT_S)
+                result, _ = self._worker.call(begin, pcm, DECODE_TIMEOUT_S)
         guided = result.get("guided", False)
         return Transcript(result["text"], "", len(pcm) // 2, True, result["confidence"], guided)
 

@@ -61,7 +61,9 @@ class Session:
         on_error: Callable[[ServiceError], None],
         on_loading: Callable[[], None],
         thrifty: bool = False,
+        opening: str = "",
     ) -> None:
+        self._opening = opening  # the wake word, if the audio begins with it
         self._thrifty = thrifty  # nothing is sent from a flush until speech resumes
         self._roster, self._spares, self._ring = roster, spares, ring
         self.provider = roster.best
@@ -119,6 +121,7 @@ class Session:
         while not self._stopped.is_set():
             began = time.monotonic()
             leg = _Leg(provider, self._open(provider, backed), start, before, sent=start)
+            leg.stream.expect("" if before else self._opening)
             self.connect_ms = round((time.monotonic() - began) * 1000)
             threading.Thread(target=self._read, args=(leg,), name="asr-read", daemon=True).start()
             try:

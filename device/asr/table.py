@@ -1,32 +1,60 @@
 """Builds the recognisers that the settings name. A cloud's is imported only when chosen."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from device.asr.base import Recogniser
-from device.asr.local import Local, LocalChinese
+from device.asr.local import Local, LocalWhisper
+from device.asr.model_files import moonshine_files, whisper_vocabulary
 from device.asr.probe import probe
 from device.asr.standby import StandbyRecogniser
+from device.messages.errors import UsageError
 from device.net.failover import Limits, Provider, Roster
 from device.settings.asr import AsrProvider
 from device.settings.providers import ASR
 from device.settings.schema import Settings
 from device.settings.walk import sections
-from device.store.models import ModelStore, local_recogniser
+from device.store.models import ModelStore, local_recogniser, recognisers
 
 SHARE = 0.4  # of turn.first_audio_timeout_s
-_LOCAL = {"en": Local, "zh": LocalChinese}
+
+
+def local_kind(table: AsrProvider, settings: Settings) -> type[Local]:
+    """Raises UsageError if the model is not whole, or does not know the device's language."""
+    model = local_recogniser(settings, table)
+    in_folder = os.path.isabs(model)
+    if whisper_vocabulary(Path(model)) if in_folder else model.startswith("whisper"):
+        return LocalWhisper
+    if in_folder:
+        moonshine_files(Path(model))
+    if settings.device.language != "en":
+        raise UsageError(f"asr.model: {model} knows only English.", "Use whisper-base or whisper-small.")
+    return Local
+
+
+def unknown_models(settings: Settings) -> Iterator[str]:
+    """A warning for each. It is no error, since the name may be left over from a cloud provider."""
+    for section, table in sections(settings.asr, "asr").items():
+        used = local_recogniser(settings, table)
+        if table.provider == "local" and table.model and table.model.lower() != used.lower():
+            yield (
+                f"{section}.model: there is no local recogniser {table.model[:60]!r}, so {used} is used. "
+                f"Write {', '.join(recognisers())}, or a folder's path that starts with / or ./ or ~."
+            )
 
 
 def recogniser_from(table: AsrProvider, settings: Settings, section: str = "asr") -> Recogniser:
     """`section` is what errors call the table, such as "asr.fallback.1"."""
     if table.provider == "local":
-        model = ModelStore(settings.models).path(local_recogniser(settings))
-        return _LOCAL[settings.device.language](model, settings.commands.file)
+        kind, model = local_kind(table, settings), local_recogniser(settings, table)
+        folder = Path(model) if os.path.isabs(model) else ModelStore(settings.models).path(model)
+        return kind(folder, settings.commands.file, settings.device.language)
     build: Callable[..., Recogniser] = getattr(
         import_module(f"device.asr.{table.provider}"), ASR[table.provider].maker
     )
@@ -48,7 +76,11 @@ def _provider(table: AsrProvider, settings: Settings, section: str, backed: bool
     limits = Limits.of(table.latency_budget_ms, share_s)
     table = replace(table, connect_timeout_s=min(table.connect_timeout_s, limits.give_up_s))
     build = partial(recogniser_from, table, settings, section)
-    service = StandbyRecogniser(build, _LOCAL[language].traits) if local and section != "asr" else build()
+    service = (
+        StandbyRecogniser(build, local_kind(table, settings).traits)
+        if local and section != "asr"
+        else build()
+    )
     return Provider(
         service, table.provider, section, lambda: probe(service, language, section, paced=True)[1], limits
     )

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from pywebrtc_audio import NoiseSuppressor
 
 from device.audio.card import Format
 from device.audio.convert import Floats, Resampler, to_samples
@@ -17,7 +16,7 @@ from device.settings.schema import Audio
 
 RING_S = 64  # the longest utterance, and time for a recogniser to connect
 MOST_BLOCKS = 800  # waiting to be processed; more are dropped and counted
-STEP = RATE // 100  # WebRTC damages audio that does not come in tens of milliseconds
+STEP = RATE // 100  # the echo canceller and the noise suppressor work in tens of milliseconds
 GATHER_S = 0.06  # waking for every block would be most of the hearing thread's work in a quiet room
 
 Block = tuple[bytes, Format, float, float]  # the sound, its format, when it came, and its age then
@@ -38,7 +37,11 @@ class Capture:
         self._wanted_channel = settings.input_channel
         self.channel = 1  # the one in use
         self._gain = 10 ** (settings.input_gain_db / 20)
-        self._suppressor = NoiseSuppressor(RATE) if settings.noise_suppression else None
+        self._suppressor = None
+        if settings.noise_suppression:
+            from pywebrtc_audio import NoiseSuppressor
+
+            self._suppressor = NoiseSuppressor(RATE)
         self._blocks: queue.SimpleQueue[Block | None] = queue.SimpleQueue()
         self._gathered: Block | None = None
         self._resampler = Resampler(RATE, RATE)
@@ -96,7 +99,7 @@ class Capture:
             return
         arrived -= (behind + len(self._rest)) / RATE
         position = self.ring.end
-        heard, played = samples, self._reference.take(position, whole, arrived)
+        heard, played = samples, self._reference.take(position, whole, arrived, self.echo.drift)
         samples = self.echo.process(position, heard, played)
         if self._suppressor:
             samples = self._suppressor.process(samples)

@@ -1,7 +1,7 @@
 """What the speaker played, on the microphone's time line.
 
-Two cards never agree on a second. While the speaker sounds, the reference is read at the measured
-ratio of their clocks, so that the echo canceller sees a fixed delay. In silence it is realigned.
+Two cards never agree on a second. The reference is read at the ratio of their clocks, which the echo
+canceller measures, so that it sees a fixed delay. The callbacks' times only place it roughly.
 """
 
 import numpy as np
@@ -14,8 +14,11 @@ from device.messages.base import RATE
 KEPT_S = 4
 TAIL_S = 0.8  # the longest that an echo is expected to last, buffers included
 MOST_LEAD_S = 0.06  # of a long output buffer, only this much is left for the canceller to find
-SLACK_S = 0.003  # a smaller error is the clocks' noise, and a jump would cost more than it mends
-TAPS = 49
+SLACK_S = 0.003  # the clocks' noise
+JUMP_S, JUMP_IN_SOUND_S = 0.006, 0.03  # errors that are a dropout, which has moved the echo anyway
+SAME_CLOCK = 5e-6  # a smaller drift is an error of measurement, which a long silence would add up
+REACH = 12  # samples at 16 kHz, on each side, that one sample is interpolated from
+PHASES = 256
 
 
 class Reference:
@@ -30,11 +33,13 @@ class Reference:
         self._lead = 0.0  # how late a callback may be
         self._sound_end = -KEPT_S * rate
         self._at: float | None = None  # where the next read begins, in the speaker's samples
-        self._step = rate / RATE
         self._active = False
-        cutoff = min(1.0, 0.95 * RATE / rate)
-        taps = np.sinc((np.arange(TAPS) - TAPS // 2) * cutoff) * np.hamming(TAPS)
-        self._low_pass = taps / taps.sum()
+        self._reach = reach = REACH * max(1, round(rate / RATE))
+        offsets = np.arange(-reach, reach + 1) - np.arange(PHASES + 1)[:, None] / PHASES
+        kernels = (
+            np.sinc(offsets * min(1.0, RATE / rate) * 0.95) * np.cos(offsets * np.pi / 2 / (reach + 1)) ** 2
+        )
+        self._kernels = (kernels / kernels.sum(1, keepdims=True)).astype(np.float32)
 
     def add(self, samples: Samples | None, count: int, now: float, latency_s: float) -> None:
         """From the output callback. None is silence."""
@@ -51,7 +56,7 @@ class Reference:
             self._sound_end = self._count + count
         self._count += count
 
-    def take(self, position: int, count: int, arrived: float) -> Floats | None:
+    def take(self, position: int, count: int, arrived: float, drift: float = 0.0) -> Floats | None:
         """The sound that goes with the microphone's next samples, or None if there can be no echo."""
         self._heard.observe(position + count, arrived)
         if not self._count:
@@ -60,16 +65,15 @@ class Reference:
         was_active, self._active = self._active, measured < self._sound_end + TAIL_S * self._rate
         if self._at is None:
             self._at = measured
-        if self._active and not was_active:
-            self._step = self._rate / RATE * (1 + self._heard.drift - self._played.drift)
-        # Only a dropout puts it far out, and then the echo has moved anyway.
-        if abs(measured - self._at) > (0.03 if was_active else SLACK_S) * self._rate:
+        if abs(measured - self._at) > (JUMP_IN_SOUND_S if was_active else JUMP_S) * self._rate:
             self._at = measured
-        start, self._at = self._at, self._at + count * self._step
+        step = self._rate / RATE * (1 + (drift if self._active or abs(drift) > SAME_CLOCK else 0))
+        start, self._at = self._at, self._at + count * step
         if not self._active:
             return None
-        first = int(start // 1)
-        sound = self._ring.read(first - TAPS // 2, int(self._at // 1) + 2 + TAPS // 2)
-        smooth = np.convolve(sound, self._low_pass, "valid")
-        wanted = start - first + np.arange(count) * self._step
-        return np.interp(wanted, np.arange(len(smooth)), smooth).astype(np.float32)
+        first, reach = int(start // 1), self._reach
+        sound = self._ring.read(first - reach, int(self._at // 1) + 1 + reach).astype(np.float32)
+        whole, fraction = np.divmod(start - first + np.arange(count) * step, 1)
+        windows = np.lib.stride_tricks.sliding_window_view(sound, 2 * reach + 1)[whole.astype(int)]
+        taken: Floats = np.einsum("ij,ij->i", windows, self._kernels[np.rint(fraction * PHASES).astype(int)])
+        return taken

@@ -20,9 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(loaded: Loaded, as_json: bool) -> None:
+    from device.asr.table import unknown_models
+
     for check in CHECKS.values():
         check(loaded.settings)
     warnings = [f"{notice.cause} {notice.fix}" for notice in notices(loaded.settings)]
+    warnings += unknown_models(loaded.settings)
     if as_json:
         print_json({"ok": True, "file": loaded.file and str(loaded.file), "warnings": warnings})
     else:

@@ -9,11 +9,12 @@ from math import inf
 
 from device.core.policy import Policy
 from device.core.reply import Reply
-from device.messages.attention import Chime, Woke
+from device.messages.attention import Chime, Hush, Woke
 from device.messages.base import PER_MS, Command
 
 CHIME_AFTER_S = 0.25  # of silence; a chime over the command would cost the recogniser words
 WAKE_TAIL_MS = 300  # speech that ends this soon after the wake may be only the wake word
+HUSH_AFTER_S = 2.5  # from a "stop" among other words, which may yet be "stop the pasta timer"
 CROWDED_QUESTIONS = 2  # for each wake; an LLM may end every reply with one, and a television answers them all
 CUTS_OF_A_CROWD = 3  # replies in a row, each talked over before its end
 
@@ -31,7 +32,7 @@ class Attention:
         self._until = -inf
         self._called = False  # the wait was asked for, and is no follow-up
         self._while_held = False
-        self._chime_at = inf
+        self._chime_at = self._hush_at = inf
         self._woke: Woke | None = None
         self._not_before = 0
         self._other_talk = False
@@ -40,6 +41,23 @@ class Attention:
     @property
     def crowded(self) -> bool:
         return self._policy.mode == "wake" and (self._other_talk or self._cuts >= CUTS_OF_A_CROWD)
+
+    @property
+    def may_ring(self) -> bool:
+        return self.ringing and self._hush_at == inf
+
+    def ring(self, on: bool) -> None:
+        self.ringing = on
+        if not on:
+            self._hush_at = inf
+
+    def hush_soon(self, now: float) -> None:
+        if self.ringing:
+            self._hush_at = min(self._hush_at, now + HUSH_AFTER_S)
+
+    def keep_ringing(self) -> None:
+        """The words around "stop" were a command, which decides what is to stop."""
+        self._hush_at = inf
 
     def begin(self, crowded: bool = False) -> None:
         """A new conversation."""
@@ -112,11 +130,15 @@ class Attention:
     def advance(self, now: float) -> list[Command]:
         if now >= self._until:
             self._until = -inf
-        if now < self._chime_at:
-            return []
-        self._chime_at = inf
-        return [Chime()]
+        commands: list[Command] = []
+        if now >= self._hush_at:
+            self._hush_at = now + HUSH_AFTER_S  # it stays silent until the ringing is reported over
+            commands.append(Hush())
+        if now >= self._chime_at:
+            self._chime_at = inf
+            commands.append(Chime())
+        return commands
 
     @property
     def due(self) -> float:
-        return min(self._chime_at, self._until if self._until > -inf else inf)
+        return min(self._chime_at, self._hush_at, self._until if self._until > -inf else inf)

@@ -14,8 +14,8 @@ from device.core.floor import Floor
 from device.core.policy import Policy
 from device.core.reply import Reply
 from device.core.utterance import Utterance
-from device.messages.attention import FollowUp, Hush, Muted, Pressed, Ringing, Woke
-from device.messages.base import PER_MS, CardLost, Command, Event
+from device.messages.attention import FollowUp, Hush, Muted, Pressed, Ringing, StopWord, Woke
+from device.messages.base import PER_MS, RATE, CardLost, Command, Event
 from device.messages.errors import Fault
 from device.messages.listening import (
     Cover,
@@ -54,6 +54,7 @@ OVERRUN_PAUSE_MS = 1000
 HESITANT_PAUSE_MS = 150  # once a guess has been wasted, a shorter pause is not worth another
 JOIN_S = 2.0  # speech this soon after a reply began may be the rest of the question
 COVER_S = 1.5  # a fixed phrase and its echo, which must not become part of the question
+STOP_WORD_MS = 400  # the least that the word takes, and the longest that its reverberation lasts
 TEXT_TIMEOUT_S = 12.0  # behind the recogniser's own deadlines
 
 
@@ -68,6 +69,8 @@ class Conversation:
         self._cut: Reply | None = None  # the reply that the open utterance cut short, if it may join it
         self._onset: int | None = None
         self._held = False
+        self._taken_to = -RATE  # the end of the last speech that was acted on
+        self._spotted_at = self._stopped_at = -RATE  # the end of the last "stop", and of the last lone one
         self._overrun = False  # the last utterance ran out of time, and its rest must not drop the reply
         self._sound_at = self._refreshed_at = now
         self._out: list[Command] = []
@@ -78,6 +81,12 @@ class Conversation:
         if reply := self._floor.reply:
             return "thinking" if reply.sounded_at is None else "speaking"
         return "listening" if self._attention.waiting(now) else "idle"
+
+    @property
+    def stoppable(self) -> bool:
+        """Whether there is anything for a "stop" to end."""
+        over_a_reply = self._utterance and self._utterance.over_a_reply
+        return bool(self._floor.reply or self._attention.ringing or over_a_reply)
 
     @property
     def due(self) -> float:
@@ -108,7 +117,7 @@ class Conversation:
                 someone_speaks = False
             self._out += [*floor.free(now), *floor.advance(now, someone_speaks)]
         self._out += attention.advance(now)
-        self._out += floor.fill(now, someone_speaks, attention.waiting(now), attention.ringing)
+        self._out += floor.fill(now, someone_speaks, attention.waiting(now), attention.may_ring)
         if not someone_speaks and now >= self._refresh_at:
             self._refreshed_at = now
             self._out.append(Refresh())
@@ -135,6 +144,8 @@ class Conversation:
                 self._clear(now)
                 self._attention.wake(event.position, now, event)
                 self._out.append(Prepare())
+            case StopWord():
+                self._on_stop_word(event, now)
             case Pressed():
                 self._on_press(event, now)
             case FollowUp() if not playing and not self._utterance and not self._floor.was_guarded:
@@ -145,7 +156,7 @@ class Conversation:
                     self._close()
                     self._attention.rest()
             case Ringing():
-                self._attention.ringing = event.on
+                self._attention.ring(event.on)
                 if playing and playing.rings and not event.on:
                     self._out += self._floor.free(now)
             case Typed():
@@ -182,7 +193,32 @@ class Conversation:
         if self._held:
             self._attention.hold(event.position, now)
 
+    def _on_stop_word(self, event: StopWord, now: float) -> None:
+        """It needs no wake word, no button and no recogniser."""
+        playing, utterance, attention = self._floor.reply, self._utterance, self._attention
+        if attention.muted or (playing and playing.urgent):
+            return
+        if not self.stoppable and event.position != self._spotted_at:
+            return
+        if self._floor.echoing(now) and not self._policy.barge_in:
+            return
+        if event.position - STOP_WORD_MS * PER_MS < self._taken_to:  # the last word of the question itself
+            return
+        if utterance and utterance.heard and utterance.heard.plain_command and utterance.interrupts:
+            return  # the recogniser knows better, and may have heard "snooze"
+        if not event.alone:
+            self._spotted_at = event.position
+            self._out += self._floor.free(now, interrupted=True)
+            attention.hush_soon(now)
+            return
+        self._stopped_at = event.position
+        self._clear(now)
+        if attention.ringing:
+            self._out.append(Hush())
+
     def _on_sound(self, event: Onset | Voiced, now: float) -> None:
+        if not self._utterance and self._is_tail_of_stop(event):
+            return
         if self._utterance and now < (self._utterance.covered_at or -inf) + COVER_S:
             return
         if not self._utterance:
@@ -199,7 +235,7 @@ class Conversation:
             # Under a reply, what came before the VAD's own onset is mostly echo.
             start = max(event.start, event.end - LEAD_OVER_ECHO_MS * PER_MS) if echoing else event.start
             guarded = access == Access.GUARDED
-            start, woken = self._attention.start_of(start)
+            start, woken = self._attention.start_of(max(start, self._stopped_at))
             self._utterance = Utterance(next(self._ids), self._policy, start, now, woken, guarded)
             self._utterance.crowded = self._attention.crowded and not guarded
             self._utterance.over_a_reply = self._floor.reply is not None
@@ -209,6 +245,10 @@ class Conversation:
             self._sound_at = self._refreshed_at = now
             self._attention.hear_speech(event.end, now)
             self._out += self._utterance.voiced(event, interrupting=self._floor.reply is not None)
+
+    def _is_tail_of_stop(self, event: Onset | Voiced) -> bool:
+        end = event.end if isinstance(event, Voiced) else event.position
+        return end < self._stopped_at + STOP_WORD_MS * PER_MS
 
     def _on_quiet(self, event: Quiet) -> None:
         if event.silent_ms >= OVERRUN_PAUSE_MS:
@@ -278,6 +318,9 @@ class Conversation:
             self._close()
             if reply:
                 self._attention.rest()
+                self._taken_to = utterance.end
+                if heard.command:
+                    self._attention.keep_ringing()
                 reply.end_at, reply.wasted = utterance.end_at, utterance.wasted
                 reply.acknowledged = utterance.covered_at is not None
                 reply.crowded = self._attention.crowded and not reply.guarded

@@ -23,6 +23,8 @@ WEAK_CLEAR_MS = 800  # for weak words: a voiced sneeze can fool the VAD, but not
 RESUMED_MS = 200  # this much new speech outdates a guess before its words have come
 HANGOVER_MS = 250  # a clatter after the last word keeps the VAD high for about this long
 PEEK_MS = 1200  # how often to ask for text while someone talks over a reply
+# Far speech may go on under the VAD's threshold. Doubtful text from an early flush is asked for again.
+EARLY_FLUSH_MS, SECOND_FLUSH_MS = 200, 400
 
 
 @dataclass
@@ -72,7 +74,18 @@ class Utterance:
         self.grace_ms = UNBROKEN_GRACE_MS if event.unbroken else STIRRING_GRACE_MS * event.stirring
         if self.run_ms and self.quiet_ms >= self.policy.flush_after_ms:
             return [self._flush(event.position)]
+        if self.quiet_ms >= SECOND_FLUSH_MS and self._may_be_clipped:
+            self.flushed = event.position
+            return [Flush(self.turn, event.position, event.position)]
         return []
+
+    @property
+    def _may_be_clipped(self) -> bool:
+        """A streaming recogniser hears the rest by itself."""
+        if self.policy.interims or self.flushed - self.end >= EARLY_FLUSH_MS * PER_MS:
+            return False
+        heard = self.paused_on
+        return heard is not None and heard.trust != Trust.SURE and not heard.plain_command
 
     def hear(self, event: Heard, now: float) -> list[Command]:
         if not (self.heard and self.heard.text == event.text and self.heard.covers >= self.end):
@@ -91,7 +104,8 @@ class Utterance:
     @property
     def paused_on(self) -> Heard | None:
         """The text, if the person is silent and it accounts for all that they have said."""
-        if self.heard and self.heard.covers >= self.end and (self.quiet_ms or self.too_long):
+        needed = self.end if self.policy.interims else max(self.end, self.flushed)
+        if self.heard and self.heard.covers >= needed and (self.quiet_ms or self.too_long):
             return self.heard
         return None
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from device.audio.convert import Floats
-from device.audio.echo import Echo
 from device.audio.ring import Samples
-from device.hearing.focus import Focus
+from device.hearing.focus import WORD_FRAMES, Focus
 from device.hearing.level import OVER_FLOOR_DB, Level
 from device.hearing.silero import FRAME, Silero
 from device.messages.attention import Woke
@@ -17,8 +16,8 @@ from device.messages.listening import Onset, Quiet, Voiced
 from device.settings.schema import Vad
 
 QUIET_REPORTED = 5 * RATE  # longer than any wait for the end of a turn
-CLEAR = 0.9
-HINT, HINT_DB = 0.15, 20  # enough to pause a reply for, if that far over the noise floor
+CLEAR, NEARLY_CLEAR = 0.9, 0.89
+NEAR_ENTER, NEAR_EXIT = 0.5, 0.15  # over an echo, the least score for near-end speech
 CALM, CALM_FRAMES = 0.1, 5  # the state may be reset after this many frames under this probability
 LONGEST_LEAD = RATE  # how far back a sound may have begun before the VAD knew it for speech
 LEAD_GAP = 250 * PER_MS
@@ -30,18 +29,17 @@ GATE_BACKLOG = 4
 
 
 class Detector:
+    """Finds speech and its edges, from the VAD's score and the loudness of each frame."""
+
     def __init__(
-        self,
-        vad: Silero,
-        settings: Vad,
-        time_of: Callable[[int], float] = lambda position: position / RATE,
-        echo: Echo | None = None,
+        self, vad: Silero, settings: Vad, time_of: Callable[[int], float] = lambda position: position / RATE
     ) -> None:
-        self._vad, self._settings, self._time_of, self._echo = vad, settings, time_of, echo
+        self._vad, self._settings, self._time_of = vad, settings, time_of
         self.level = Level()
         self.focus = Focus()
         self.position = 0
         self.speaking = False
+        self.vad_agrees = False  # Silero itself takes the latest frame for speech, and it is no echo
         self.resets = 0
         self._recent = deque([0.0] * settings.smoothing_frames, maxlen=settings.smoothing_frames)
         self._unscored: deque[Floats] = deque(maxlen=GATE_BACKLOG)
@@ -65,21 +63,23 @@ class Detector:
         self.speaking = self._unbroken = False
         self._recent.extend([0.0] * len(self._recent))
 
-    def wake(self) -> Woke:
-        """Someone has just said the wake word."""
-        start = max(0, self.position - FRAME * self.focus.lock())
-        return Woke(start, self.position, self.focus.crowded)
+    def wake(self, ago: int = 0) -> Woke:
+        """Someone has said the wake word: just now, or that many samples ago."""
+        start, position = self.position - FRAME * self.focus.lock(), self.position - ago
+        if ago:
+            start = min(start, position - FRAME * WORD_FRAMES)
+        return Woke(max(0, start), position, self.focus.crowded)
 
-    def feed(self, samples: Samples) -> Onset | Voiced | Quiet | None:
+    def feed(self, samples: Samples, near: float | None = None) -> Onset | Voiced | Quiet | None:
+        """`near` is given while there may be an echo: how likely it is that a person speaks over it."""
         frame, level, settings = samples.astype(np.float32), self.level, self._settings
         start, self.position = self.position, self.position + FRAME
         level.measure(frame)
         probability = self._score(frame)
-        hinted = False
-        if self._echo and self._echo.active(self.position) and not self.speaking:
-            if probability >= min(HINT, settings.exit) and self._echo.explains(self.position):
-                probability = 0.0
-            hinted = probability >= HINT and level.over_floor_db > HINT_DB and not self.focus.narrow
+        self.vad_agrees = probability >= settings.enter and (near is None or near >= NEAR_EXIT)
+        if near is not None:  # to the VAD, residual echo is speech too, and a person under it may not be
+            passes = near >= (NEAR_EXIT if self.speaking else NEAR_ENTER)
+            probability = max(probability, near * NEARLY_CLEAR) if passes else 0.0
         if not self.focus.admits(level.db, probability >= settings.enter):
             probability = 0.0
         self._recent.append(probability)
@@ -97,7 +97,7 @@ class Detector:
                 self._sound_start = start
             self._sound_end = self.position
         self._heal()
-        if not (self.speaking or likely or hinted or start - self._active_at < QUIET_REPORTED):
+        if not (self.speaking or likely or start - self._active_at < QUIET_REPORTED):
             return None
         audible_to = level.audible_to() if self.focus.audible(level.db) else 0
         if audible_to and self.speaking:
@@ -105,7 +105,7 @@ class Detector:
             self._unbroken = not self.focus.narrow
             began = max(self._sound_start, start - LONGEST_LEAD, 0)
             return Voiced(began, self._speech_end, self._time_of(self._speech_end), probability >= CLEAR)
-        if audible_to and (likely or hinted):
+        if audible_to and likely:
             self._active_at = self.position
             return Onset(self.position)
         stirring = bool(audible_to) and level.over_floor_db > OVER_FLOOR_DB

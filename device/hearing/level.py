@@ -2,8 +2,12 @@
 
 Silero stays high for a tenth of a second or more after the last word. Counting a pause from the last
 audible sample wins that time back. Where noise hides the edge, the VAD alone decides.
+
+A room's reverberation is audible for some tenths of a second more, and is not speech. No sound dies away
+faster than the room lets it, so the steepest falls in someone's speech show how much the room rings.
 """
 
+from collections import deque
 from math import log10
 
 import numpy as np
@@ -11,7 +15,11 @@ import numpy as np
 from device.audio.convert import Floats
 
 SLICE = 128  # 8 ms
-UNDER_PEAK_DB = 35  # fainter than this is breath and reverberation
+UNDER_PEAK_DB = 35  # fainter than this is breath
+# For a ringing and a dry room: the steepest fall in 64 ms, and how far under its syllable a sound counts.
+FALLS_DB, UNDER_SYLLABLE_DB = (14, 22), (13, UNDER_PEAK_DB)
+FALLS_KEPT = 96  # frames of speech: 3 s
+RISE_DB = 5  # a new syllable; reverberation wavers by less
 OVER_FLOOR_DB = 8
 CLOSE_TO_PEAK_DB = 18  # whatever the noise, a sound this close to the loudest counts
 PEAK_FALL_DB = 0.15  # each frame
@@ -26,15 +34,23 @@ class Level:
         self.db = self.peak = SILENCE_DB
         self.floor: float | None = None
         self._slices: list[float] = []
+        self._recent = deque([SILENCE_DB] * 3, maxlen=3)
+        self._falls: deque[float] = deque(maxlen=FALLS_KEPT)
+        self._syllable = self._trough = SILENCE_DB  # the latest rise's top, and the least since then
 
     def measure(self, frame: Floats) -> None:
         slices = frame.reshape(-1, SLICE)
         self._slices = (np.einsum("ij,ij->i", slices, slices) / SLICE).tolist()
         self.db = 10 * log10(sum(self._slices) / len(self._slices) + 1)
         self.peak -= PEAK_FALL_DB
+        self._recent.append(self.db)
+        self._trough = min(self._trough, self.db)
+        if self.db > min(self._syllable, self._trough + RISE_DB):
+            self._syllable = self._trough = self.db
 
     def note_speech(self) -> None:
         self.peak = max(self.peak, 10 * log10(max(self._slices) + 1))
+        self._falls.append(self._recent[0] - self.db)
 
     def note_background(self) -> None:
         floor = self.db if self.floor is None else self.floor
@@ -48,5 +64,9 @@ class Level:
     def audible_to(self) -> int:
         """How many samples into the frame the last audible sound ends; 0 if there is none."""
         over_noise = min((self.floor or SILENCE_DB) + OVER_FLOOR_DB, self.peak - CLOSE_TO_PEAK_DB)
-        threshold = 10 ** (max(self.peak - UNDER_PEAK_DB, over_noise, SILENCE_DB) / 10)
+        known = len(self._falls) >= FALLS_KEPT // 6
+        tail = (
+            self._syllable - np.interp(max(self._falls), FALLS_DB, UNDER_SYLLABLE_DB) if known else SILENCE_DB
+        )
+        threshold = 10 ** (max(self.peak - UNDER_PEAK_DB, over_noise, tail, SILENCE_DB) / 10)
         return max((SLICE * n for n, power in enumerate(self._slices, 1) if power > threshold), default=0)

@@ -17,6 +17,7 @@ from device.settings.schema import Listen
 
 _PACKAGE = Path(pymicro_wakeword.__file__).parent
 BANDS = 40
+UNKNOWN = 0  # the version of a model that has no description
 STEP_BYTES = 320  # features come every 10 ms
 REST_STEPS = 40  # no word is shorter, so a second peak this soon belongs to the first
 KEPT_STEPS = 200
@@ -31,13 +32,14 @@ HIGHEST_CUTOFF = 0.995  # a model's output stops at 255/256
 class _Tuning(Struct):
     probability_cutoff: Annotated[float, Meta(gt=0, lt=1)] = 0.9
     sliding_window_size: Annotated[int, Meta(ge=1, le=100)] = 5
-    feature_step_size: Annotated[int, Meta(ge=10, le=10)] = 10
+    feature_step_size: int = 10
 
 
 class _Card(Struct):
     model: str
     micro: _Tuning
     wake_word: str = ""
+    version: int = 2
 
 
 def bundled() -> list[str]:
@@ -61,16 +63,18 @@ def _find(written: str) -> tuple[Path, _Card]:
     described = path.with_suffix(".json")
     try:
         if path != described and not described.exists():
-            return path, _Card(path.name, _Tuning())
+            return path, _Card(path.name, _Tuning(), version=UNKNOWN)
         card = msgspec.json.decode(described.read_bytes(), type=_Card)
     except OSError as error:
         raise _refusal(f"cannot read {described}: {error.strerror}") from None
     except (msgspec.DecodeError, ValueError) as error:
         raise _refusal(f"{described} does not describe a microWakeWord model ({error})") from None
+    if card.version == 1 or card.micro.feature_step_size != 10:
+        raise _refusal(f"{described} is for a version 1 model, with steps of 20 ms. Get the word's version 2")
     return (path.parent / card.model if path == described else path), card
 
 
-def _load(path: Path, tuning: _Tuning) -> MicroWakeWord:
+def _load(path: Path, card: _Card) -> MicroWakeWord:
     if not path.is_file():
         raise _refusal(f"no file {path}")
     library = next(_PACKAGE.glob("lib/*tensorflowlite_c.*"))
@@ -92,20 +96,24 @@ def _load(path: Path, tuning: _Tuning) -> MicroWakeWord:
     tflite.TfLiteModelDelete(model)
     if not usable:
         raise _refusal(f"{path} is damaged, or is not a microWakeWord model")
+    if card.version == UNKNOWN and shape[1] == 1:  # version 2 models take several steps at once
+        raise _refusal(
+            f"{path} seems to be a version 1 model. Get the word's version 2, or add its .json file"
+        )
     return MicroWakeWord(
         path.stem,
         wake_word=path.stem,
         tflite_model=path,
-        probability_cutoff=tuning.probability_cutoff,
-        sliding_window_size=tuning.sliding_window_size,
+        probability_cutoff=card.micro.probability_cutoff,
+        sliding_window_size=card.micro.sliding_window_size,
         trained_languages=[],
         libtensorflowlite_c_path=library,
     )
 
 
 class _Scorer:
-    def __init__(self, path: Path, tuning: _Tuning) -> None:
-        self._model = _load(path, tuning)
+    def __init__(self, path: Path, card: _Card) -> None:
+        self._model = _load(path, card)
         self._features = MicroWakeWordFeatures()
         self.steps = 0
 
@@ -133,8 +141,8 @@ class WakeWord:
 
     def __init__(self, settings: Listen) -> None:
         path, card = _find(settings.wake_word)
-        self._live = _Scorer(path, card.micro)
-        self._second = _Scorer(path, card.micro) if path.stem in LOOKED_AT_TWICE else None
+        self._live = _Scorer(path, card)
+        self._second = _Scorer(path, card) if path.stem in LOOKED_AT_TWICE else None
         self.phrase = card.wake_word or path.stem.replace("_", " ")
         own = card.micro.probability_cutoff
         cutoffs = [max(own, HIGHEST_CUTOFF), own, own / 2]

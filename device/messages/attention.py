@@ -9,6 +9,13 @@ class Woke(Event, frozen=True):
     crowded: bool = False  # other talk was going on in the room
 
 
+class StopWord(Event, frozen=True):
+    """The keyword spotter heard "stop"."""
+
+    position: int  # where the word ended
+    alone: bool  # it was all that was said; otherwise more words may follow
+
+
 class Pressed(Event, frozen=True):
     """The talk button, or a command that stands for it."""
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from device.asr.base import Recogniser, Transcript
 from device.asr.session import Session
 from device.asr.spare import Spare
-from device.asr.table import roster_for
+from device.asr.table import roster_for, unknown_models
 from device.audio.ring import Ring
 from device.messages.base import Post
 from device.messages.errors import EarshotError, Fault, ServiceError
@@ -30,6 +30,8 @@ class Listener:
         self._settings, self._ring, self._reader = settings, ring, reader
         self._faults, self._post = faults, post
         self.roster = roster = roster_for(settings)
+        for warning in unknown_models(settings):
+            log.warning("%s", warning)
         self.traits = roster.first.service.traits
         self._spares = {one: Spare(one.service, partial(self._on_connection, one)) for one in roster.all}
         self._in_use, self._keep_open = roster.first, False
@@ -140,7 +142,8 @@ class Listener:
             self._post(NotHeard(listen.turn, Fault.CRASHED))
             return
         on_loading = partial(self._post, Loading(listen.turn))
-        self._session = Session(roster, spares, self._ring, on_text, on_error, on_loading, thrifty)
+        opening = self._reader.wake_word if listen.woken else ""
+        self._session = Session(roster, spares, self._ring, on_text, on_error, on_loading, thrifty, opening)
         self._latest = self._session
         self._session.start(listen.start)
         if self.roster.settled:

@@ -83,6 +83,8 @@ class Parts:
         wake_word = self.ears.wake_word.phrase if self.ears.wake_word else ""
         reader = Reader(grammar, self.texts, wake_word, self.replier.spoken)
         self.listener = Listener(settings, self.capture.ring, reader, self.faults, post)
+        if self.ears.wake_check:
+            self.ears.wake_check.recogniser = self.listener.roster.first.service.surprise_at
         self._ringer = Ringer(self.household.timers, self.listener, post)
         if publish:
             self.mute.restore()

@@ -144,6 +144,7 @@ class Pipeline:
             if commands:
                 log.debug("%s -> %s", event, commands)
             self.steps += 1
+            self.parts.ears.stoppable = core.stoppable
             if (state := core.state(now)) != self.state:
                 self.state = state
                 self.on_state()

@@ -33,9 +33,11 @@ def main() -> None:
 
     def handle(request: dict[str, Any], pcm: bytes) -> tuple[dict[str, Any], bytes]:
         nonlocal work
+        samples = np.frombuffer(pcm, np.int16).astype(np.float32) / np.float32(32768)
+        if phrase := request.get("score"):
+            return {"surprise": model.encode(samples).forced(phrase).cost}, b""
         if request.get("begin"):
-            samples = np.frombuffer(pcm, np.int16).astype(np.float32) / np.float32(32768)
-            work = decode(model, samples, guide.candidates)
+            work = decode(model, samples, guide.candidates, request["opening"])
         until = time.monotonic() + SLICE_S
         for decoded in work:
             if decoded:

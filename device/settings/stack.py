@@ -27,7 +27,12 @@ class Layer(NamedTuple):
 def _is_path(key: str, value: Any) -> bool:
     named = key.endswith(("_file", ".file", "_dir", ".dir"))
     endings = _MODEL_FILES.get(key.rpartition(".")[2], ())
-    return isinstance(value, str) and bool(value) and (named or value.rstrip("/.").endswith(endings))
+    if not isinstance(value, str) or not value:
+        return False
+    recogniser = (
+        key.startswith("asr.") and key.endswith(".model") and value.startswith(("/", "./", "../", "~"))
+    )
+    return named or recogniser or value.rstrip("/.").endswith(endings)
 
 
 def has_path(key: str, value: Any) -> bool:

@@ -40,6 +40,14 @@ def check_voice(settings: Settings) -> None:
         raise UsageError(f"tts.voice: {model} is not an ONNX model.", fix)
 
 
+def check_recogniser(settings: Settings) -> None:
+    from device.asr.table import local_kind
+
+    for table in (settings.asr, *settings.asr.fallback):
+        if table.provider == "local":
+            local_kind(table, settings)
+
+
 def check_certificates(settings: Settings) -> None:
     if settings.network.ca_file:
         from device.net import route
@@ -64,6 +72,7 @@ def check_sentences(settings: Settings) -> None:
 # By the step of `earshot setup` that sets what is checked. Each raises UsageError.
 CHECKS = {
     "listen": check_wake_word,
+    "asr": check_recogniser,
     "tts": check_voice,
     "broker": check_certificates,
     "sentences": check_sentences,

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from device.messages.errors import EarshotError, UsageError
+from device.settings.asr import AsrProvider
 from device.settings.convert import nearest
 from device.settings.schema import Models, Settings
 from device.settings.tts import TtsProvider
@@ -51,8 +52,24 @@ def piper_voice(settings: Settings) -> str:
     return _voice(settings.tts.voice if settings.tts.provider == "piper" else "")
 
 
-def local_recogniser(settings: Settings) -> str:
+def local_recogniser(settings: Settings, table: AsrProvider | None = None) -> str:
+    """A model's name, or a folder's path. A name that is not a local model's may be left from a cloud's."""
+    table = table or settings.asr
+    written = table.model if table.provider == "local" else ""
+    if os.path.isabs(written):
+        return written
+    if written and written.lower() in recognisers():
+        return written.lower()
     return CHINESE_RECOGNISER if settings.device.language == "zh" else RECOGNISER
+
+
+def recognisers() -> list[str]:
+    return [name for name, model in read_manifest().items() if model.kind == "asr"]
+
+
+def _recognisers(settings: Settings, tables: Iterable[AsrProvider]) -> list[str]:
+    chosen = (local_recogniser(settings, table) for table in tables if table.provider == "local")
+    return [name for name in dict.fromkeys(chosen) if not os.path.isabs(name)]
 
 
 def _voices(tables: Iterable[TtsProvider]) -> list[str]:
@@ -62,15 +79,14 @@ def _voices(tables: Iterable[TtsProvider]) -> list[str]:
 
 def needed(settings: Settings) -> list[str]:
     """Those without which the speaker cannot start."""
-    recogniser = [local_recogniser(settings)] if settings.asr.provider == "local" else []
-    return [VAD, *recogniser, *_voices([settings.tts, *settings.tts.voices])]
+    return [VAD, *_recognisers(settings, [settings.asr]), *_voices([settings.tts, *settings.tts.voices])]
 
 
 def in_reserve(settings: Settings) -> list[str]:
     """Those that only a fallback would load."""
     asr, tts = settings.asr, settings.tts
-    local = asr.local_fallback or any(table.provider == "local" for table in asr.fallback)
-    names = [local_recogniser(settings)] if local else []
+    has_local = any(table.provider == "local" for table in (asr, *asr.fallback))
+    names = _recognisers(settings, [*asr.fallback, *[AsrProvider()] * (asr.local_fallback and not has_local)])
     names += _voices([*tts.fallback, *([TtsProvider()] if tts.ends_in_piper else [])])
     first = needed(settings)
     return [name for name in names if name not in first]

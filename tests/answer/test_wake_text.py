@@ -63,13 +63,6 @@ def test_only_a_beginning_is_ever_removed(text, word):
     assert text.endswith(strip_wake_word(text, word))
 
 
-@pytest.mark.parametrize(
-    ("text", "left"),
-    [
-        ("Okay, never you. What time is it?", "What time is it?"),
-        ("Okay, never mind.", "Okay, never mind."),
-        ("Okay, kitchen lights. Turn them off.", "Okay, kitchen lights. Turn them off."),
-    ],
-)
-def test_a_badly_misheard_wake_word_goes_if_it_is_a_sentence_of_its_own(text, left):
-    assert strip_wake_word(text, "okay_nabu") == left
+@pytest.mark.parametrize("text", ["Okay, never mind.", "Okay, kitchen lights. Turn them off."])
+def test_a_sentence_that_only_starts_like_the_wake_word_stays(text):
+    assert strip_wake_word(text, "okay_nabu") == text

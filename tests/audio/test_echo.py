@@ -8,13 +8,12 @@ from device.audio.reference import Reference
 from tools.benchmarks.drift import TEXT, removed_db
 
 
-def test_a_clock_finds_the_drift_through_jitter_and_a_dropout():
+def test_a_clock_finds_its_offset_through_jitter_and_a_dropout():
     rng, clock = np.random.default_rng(1), SampleClock(16_000)
     for block in range(6000):
         clock.observe(
             block * 320, 50 + block * 0.02 * 1.0002 + rng.exponential(0.002) + 0.04 * (block > 4000)
         )
-    assert clock.drift == pytest.approx(200e-6, abs=10e-6)
     assert clock.offset == pytest.approx(50 + 0.024 + 0.04, abs=0.001)
 
 
@@ -50,21 +49,72 @@ def test_echo_is_removed_while_the_cards_drift(spoken, ppm):
     assert np.median(removed_db(reply, ppm, cycles=6)[-3:]) > 25
 
 
+RATE, HALF = 16_000, 96_000
+
+
+def ringing(seed, delay=900):
+    """A loudspeaker's direct sound, and a room's tail 15 dB under it."""
+    tail = np.random.default_rng(seed).normal(size=4000) * np.exp(-np.arange(4000) / 900)
+    return np.r_[np.zeros(delay), 1, 0.18 * tail / np.linalg.norm(tail)]
+
+
+def through(path, played):
+    return np.fft.irfft(np.fft.rfft(played, 1 << 18) * np.fft.rfft(path, 1 << 18))[: len(played)]
+
+
+def cancelled(heard, played, cancel=True):
+    echo, heard = Echo(cancel), heard.round().astype(np.int16)
+    blocks = range(0, len(heard), 640)
+    return echo, np.concatenate(
+        [echo.process(at, heard[at : at + 640], played[at : at + 640]) for at in blocks]
+    )
+
+
+def decibels(sound, rest):
+    return 10 * np.log10(np.sum(np.square(sound, dtype=float)) / np.sum(np.square(rest, dtype=float)))
+
+
+@pytest.fixture(scope="module")
+def played(spoken):
+    return np.resize(spoken(TEXT)[4800:-4800], 2 * HALF).astype(np.float32) / 3
+
+
+def test_a_person_10_db_under_the_echo_comes_through_whole(spoken, played):
+    echo, person = (
+        through(ringing(1), played),
+        spoken("Wait, tell me about the weather instead.").astype(float),
+    )
+    person *= echo.std() / person.std() / 10**0.5
+    during = slice(HALF, HALF + len(person))
+    echo[during] += person
+    assert decibels(person, cancelled(echo, played)[1][during] - person) > 12
+
+
+@pytest.mark.parametrize(
+    ("path", "after_s"),
+    [(ringing(1, 1733), 0.5), (ringing(1, 400), 0.5), (ringing(2), 3), (2 * ringing(1), 2)],
+    ids=["a dropout", "lost input", "a moved speaker", "a turned knob"],
+)
+def test_it_follows_a_changed_echo_in_mid_sound(played, path, after_s):
+    echo = np.r_[through(ringing(1), played)[:HALF], through(path, played)[HALF:]]
+    later = slice(HALF + round(after_s * RATE), HALF + round((after_s + 2) * RATE))
+    assert decibels(echo[later], cancelled(echo, played)[1][later]) > 20
+
+
+def test_a_long_delay_is_found(played):
+    echo = through(ringing(1, 7000), played)
+    assert decibels(echo[HALF:], cancelled(echo, played)[1][HALF:]) > 25
+
+
 @pytest.mark.parametrize("cancel", [True, False])
-def test_what_leaks_is_known_for_echo_and_a_person_is_not(spoken, cancel):
-    played, person = spoken(TEXT)[:64_000], spoken("Wait, tell me about the weather instead.")[4800:20_800]
+def test_with_no_echo_the_sound_is_left_as_it_is(spoken, played, cancel):
+    person = np.resize(spoken("Wait, tell me about the weather instead."), len(played))
+    assert np.array_equal(cancelled(person, played, cancel)[1], person)
 
-    def explained(heard):
-        echo, verdicts = Echo(cancel), []
-        for at in range(0, 64_000, 640):
-            clean = echo.process(at, heard[at : at + 640], played[at : at + 640].astype(np.float32))
-            if at >= 32_000 and clean.std() > 150:
-                verdicts.append(echo.explains(at + 640))
-        return verdicts
 
-    # The echo moves in mid-reply, as after a dropout, so the canceller loses it.
-    alone = np.concatenate([np.roll(played, 1500)[:32_000], np.roll(played, 700)[32_000:]]) // 3
-    leaks = explained(alone)
-    assert leaks.count(False) <= max(1, len(leaks) // 10)
-    talk = explained(np.roll(played, 1500) // 3 + np.pad(person, (32_000, 16_000)))[:20]
-    assert talk.count(False) > len(talk) / 2
+def test_what_leaks_is_known_for_echo_and_a_person_is_not(spoken, played):
+    echo, person = np.roll(played, 1500), np.resize(spoken("Wait, tell me about the weather."), len(played))
+    for heard, leaks in ((echo, True), (person, False)):
+        canceller = cancelled(heard, played, cancel=False)[0]
+        ends = [end for end in range(2 * HALF - RATE, 2 * HALF, 512) if heard[end - 1536 : end].std() > 300]
+        assert np.mean([canceller.leaks(end) == leaks for end in ends]) > 0.8

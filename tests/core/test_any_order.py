@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from device.core.snapshot import snapshot
-from device.messages.attention import FollowUp, Muted, Pressed, Ring, Ringing, Woke
+from device.messages.attention import FollowUp, Muted, Pressed, Ring, Ringing, StopWord, Woke
 from device.messages.base import CardLost, Tick
 from device.messages.errors import Fault
 from device.messages.listening import (
@@ -85,6 +85,10 @@ class AnyOrder(RuleBasedStateMachine):
         self.check_commands()
         self.hear(0, 1, True, shape, False)
         self.scene.pause(ms)
+
+    @rule(alone=flag)
+    def stop_word(self, alone):
+        self.scene.send(StopWord(self.scene.position, alone))
 
     @rule(on=flag)
     def mute_and_a_last_word(self, on):

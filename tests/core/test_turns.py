@@ -321,3 +321,22 @@ class TestWaits:
         scene.pause(1000)
         scene.wait(65)
         assert len(scene.all(Refresh)) == 2
+
+
+@pytest.mark.parametrize(
+    ("interims", "facts", "flushes"),
+    [
+        (False, {"trust": Trust.WEAK}, 2),
+        (False, {"trust": Trust.SURE}, 1),
+        (False, {"trust": Trust.WEAK, "command": True}, 1),
+        (True, {"trust": Trust.WEAK}, 1),
+    ],
+)
+def test_doubtful_text_is_asked_for_once_more_with_what_followed_it(interims, facts, flushes):
+    scene = Scene(interims=interims)
+    scene.say(Shape.UNSURE, **facts)
+    scene.pause(900)
+    assert len(scene.all(Flush)) == flushes and bool(scene.all(Release)) == (flushes == 1)
+    if flushes == 2:
+        scene.hear(Shape.UNSURE, **facts)
+        assert scene.last(Release).reply == scene.last(Think).reply and len(scene.all(Flush)) == 2

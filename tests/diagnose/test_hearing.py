@@ -11,7 +11,7 @@ import pytest
 
 from device.audio.capture import Capture
 from device.audio.card import Format
-from device.audio.mixer import Mixer
+from device.audio.mixer import Mixer, gain_of
 from device.audio.reference import Reference
 from device.diagnose import loopback
 from device.diagnose.checks import Fail
@@ -175,10 +175,10 @@ def test_the_test_sound_never_cuts_into_a_reply(monkeypatch):
     assert not any(mixer.render(48_000, 0))
 
 
-def echo(delay_ms, left=0.02, gain=0.2):
+def echo(delay_ms, left=0.02, gain=0.2, noise=1):
     played = np.pad(np.frombuffer(loopback._sound(), np.int16).astype(np.float32), (8000, 16_000))
     back = np.convolve(np.roll(played, 16 * delay_ms), [0.6, 0.3, 0.1])[: len(played)] * gain
-    room = hiss(5)[: len(played)]
+    room = hiss(5)[: len(played)] * float(noise)
     return by_name(map(vars, loopback.judge(Audio(), played, back + room, back * left + room)))
 
 
@@ -188,7 +188,20 @@ def test_the_delay_and_the_echo_removed_are_measured():
     assert checks["loopback.delay"]["detail"].startswith("120 ms")
     assert checks["loopback.echo"]["detail"].startswith("20 dB")
     assert wrong(echo(120, gain=0.001, left=1)) == {}, "an echo under the room's noise needs no removing"
-    assert wrong(echo(700)) == {"loopback.delay": "warn echo_delay"}
-    assert wrong(echo(120, left=0.7)) == {"loopback.echo": "warn echo_left"}
+    assert wrong(echo(700)) == {"loopback.delay": "warn echo_delay", "loopback.barge_in": "warn barge_in"}
+    assert wrong(echo(120, left=0.7)) == {
+        "loopback.echo": "warn echo_left",
+        "loopback.barge_in": "warn barge_in",
+    }
     with pytest.raises(Fail, match="did not hear"):
         echo(120, gain=0)
+
+
+def test_it_says_whether_talking_over_a_reply_will_work_and_what_to_change():
+    assert echo(120)["loopback.barge_in"]["detail"].startswith("talking over a reply will work")
+    loud = echo(120, gain=1, left=0.1)["loopback.barge_in"]
+    assert loud["detail"].startswith('Only "stop" will work')
+    volume = int(loud["fix"].split("`")[1].split()[-1])
+    assert wrong(echo(120, gain=gain_of(volume), left=0.1)) == {}, "its advice must be enough"
+    assert "away from the noise" in echo(120, noise=40)["loopback.barge_in"]["fix"]
+    assert wrong(echo(120, gain=8, left=0.001)) == {"loopback.barge_in": "warn clipped"}

@@ -134,3 +134,25 @@ def test_long_talk_as_loud_as_the_person_crowds_the_room_for_a_minute(vad, spoke
     detector.focus.engaged = False
     feed(detector, spoken(ago_s, "Hello computer.")[:-2000])
     assert wake(detector).crowded == crowded
+
+
+def reverberant(clip, rt60=0.6):
+    tail = noise(16_000, 1) * 10 ** (-3 * np.arange(16_000) / 16_000 / rt60)
+    path = np.r_[1, tail / np.linalg.norm(tail)]
+    return np.fft.irfft(np.fft.rfft(clip, 1 << 17) * np.fft.rfft(path, 1 << 17))[: len(clip)] / 4
+
+
+def test_a_rooms_tail_is_not_speech(vad, spoken):
+    late = []
+    for text in ("What is the capital of Peru?", "Tell me about the weather today.", "Play something slow."):
+        clip = spoken(0.5, text, 1)
+        dry, wet = (speech_span(vad, Vad(), one.astype(np.int16))[1] for one in (clip, reverberant(clip)))
+        late.append((wet - dry) / 16)
+    assert min(late) > -200 and np.median(late) < 60
+
+
+def test_over_an_echo_only_near_end_speech_counts(vad, spoken):
+    frames = spoken("What is the capital of France?")[:24_576].reshape(-1, 512)
+    for near, heard in ((0.05, False), (0.9, True)):
+        detector = Detector(vad, Vad())
+        assert bool(voiced([detector.feed(frame, near) for frame in frames])) == heard

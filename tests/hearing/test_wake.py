@@ -7,7 +7,9 @@ import pymicro_wakeword
 import pytest
 import soundfile
 
+from device.audio.ring import Ring
 from device.hearing.wake import WakeWord, bundled
+from device.hearing.wake_check import WakeCheck
 from device.messages.errors import UsageError
 from device.settings.schema import Listen
 from tools.benchmarks.wake import fires, word_end
@@ -77,3 +79,47 @@ def test_a_wrong_word_or_file_lists_the_names(name, tmp_path, monkeypatch):
     Path("lost.json").write_text(json.dumps({"model": "gone.tflite", "micro": {}}))
     with pytest.raises(UsageError, match=", ".join(bundled())):
         WakeWord(Listen(wake_word=name))
+
+
+@pytest.mark.parametrize(
+    "card",
+    [{"version": 1, "micro": {"sliding_window_average_size": 10}}, {"micro": {"feature_step_size": 20}}],
+)
+def test_a_version_1_model_is_refused(card, tmp_path):
+    shutil.copy(MODELS / "alexa.tflite", tmp_path)
+    (tmp_path / "old.json").write_text(json.dumps(card | {"model": "alexa.tflite"}))
+    with pytest.raises(UsageError, match="version 1"):
+        WakeWord(Listen(wake_word=str(tmp_path / "old.json")))
+
+
+class Scripted:
+    phrase, cutoff, score = "Alexa", 0.9, 0.0
+
+    def __init__(self, scores):
+        self._scores = iter(scores)
+
+    def feed(self, _):
+        self.score = next(self._scores, 0.0)
+        return self.score > self.cutoff
+
+
+@pytest.mark.parametrize(
+    ("scores", "surprise", "checks", "wakes"),
+    [
+        ([0.3, 0.6, 0.4], 1.0, 1, [2]),
+        ([0.3, 0.6, 0.4], 30.0, 1, []),
+        ([0.3, 0.6, 0.4], None, 1, []),  # a cloud recogniser is not asked
+        ([0.3, 0.95, 0.4], 30.0, 0, [2]),
+        ([0.01, 0.02], 1.0, 0, []),
+        ([0.6, *[0.0] * 8, 0.95], 1.0, 1, [1]),
+    ],
+)
+def test_only_a_doubtful_word_is_checked_and_it_wakes_once(scores, surprise, checks, wakes):
+    check, asked, woke = WakeCheck(Scripted(scores), Ring(32_000)), [], []
+    check.recogniser = lambda phrase, pcm: asked.append(phrase) or surprise
+    for frame in range(1, 60):
+        if (ago := check.wakes(np.zeros(512, np.int16), frame * 512)) is not None:
+            woke.append(frame - ago // 512)
+        if check.checking:
+            check.checking.join()
+    assert (asked, woke) == (["Alexa"] * checks, wakes)

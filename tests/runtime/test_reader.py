@@ -52,25 +52,6 @@ def test_how_far_words_are_trusted(text, facts, trust):
     assert read(text, **facts).trust == trust
 
 
-@pytest.mark.parametrize(
-    ("text", "obeyed"),
-    [("Okay, never mind.", False), ("Okay Nabu, never mind.", True), ("Okay, stop.", True)],
-)
-def test_the_wake_word_misheard_does_not_end_the_conversation(text, obeyed):
-    read = Reader(Grammar("en"), Texts(), "okay nabu", str).for_turn(Listen(1, 0, False, woken=True))
-    assert read(Transcript(text, "", 0, True, 0.9)).command == obeyed
-
-
-@pytest.mark.parametrize(
-    ("text", "spoken", "stops"),
-    [
-        *((word, RING, True) for word in ("Stuff.", "Step", "Top!", "Stock,")),
-        ("Stuff.", "", False),
-        ("Step.", "Here is the next step.", False),
-        ("Next step.", RING, False),
-        ("Skip.", RING, False),
-    ],
-)
-def test_over_a_reply_a_lone_word_like_stop_is_stop(text, spoken, stops):
-    heard = read(text, spoken)
-    assert (heard.command, heard.guided) == (stops, stops)
+@pytest.mark.parametrize("text", ["Stuff.", "Step", "Top!"])
+def test_a_word_that_only_sounds_like_stop_is_left_to_the_spotter(text):
+    assert not read(text, RING).command

@@ -12,6 +12,7 @@ from device.hearing.wake import WakeWord
 from device.messages.base import RATE
 from device.settings.schema import Listen
 from device.store.models import ModelStore
+from device.tts.english import spoken
 from tests.support.daemon import WAKE_WORD
 
 PACES = (1.0, 1.1, 0.9, 1.2, 1.3)
@@ -79,7 +80,8 @@ class Takes:
 
     def _understood(self, text, samples):
         if text != WAKE_WORD:
-            return normalise(self._model.transcribe(samples.astype(np.float32) / 32768)) == normalise(text)
+            heard = self._model.transcribe(samples.astype(np.float32) / 32768)
+            return normalise(spoken(heard)) == normalise(spoken(text))  # it may write "ten" as "10"
         listener = WakeWord(Listen(wake_word=WAKE_WORD, sensitivity=0.2))
         samples = np.pad(samples, 4800)
         return any(listener.feed(samples[at : at + 512]) for at in range(0, len(samples) - 512, 512))

@@ -24,6 +24,7 @@ from device.settings.load import load
 from device.tts.table import voice_for
 
 Figures = dict[str, Any]
+EARSHOT = [sys.executable, "-m", "device"]
 ECHO_DB = -10
 MOST_CLOCK_ERROR_MS = 80
 LONG_REPLY = "Of course you can, give me two minutes. I have written that down, and it is on the list now."
@@ -42,19 +43,29 @@ class Rig:
 
     @contextmanager
     def room(self, cloud: bool, echo: float | None) -> Iterator[Any]:
-        settings = [flag.replace("{port}", str(self.cloud.port)) for flag in self.race["EARSHOT"]] * cloud
+        settings = self.cloud_settings() * cloud
         if self.args.asr == "local":
-            settings += ["--set=asr.provider=local", "--set=asr.url="]
-        with tempfile.TemporaryDirectory() as state, self.tools.Room(echo, quiet=0.9, timeout=8) as room:
-            settings += [f"--set={one}" for one in (f"device.state_dir={state}", *self.args.set)]
-            room.start(
-                [sys.executable, "-m", "device", "run", "--config=/dev/null", *settings], r"\bready\b", 6
-            )
-            try:
-                yield room
-            finally:
-                if self.args.log:
-                    self.args.log.write_text(room.log.read_text())
+            settings += ["asr.provider=local", "asr.url="]
+        with (
+            tempfile.TemporaryDirectory() as state,
+            self.tools.Room(echo, quiet=0.9, timeout=8) as room,
+            self.daemon(room, [*settings, f"device.state_dir={state}"]),
+        ):
+            yield room
+
+    def cloud_settings(self) -> list[str]:
+        flags = (flag.replace("{port}", str(self.cloud.port)) for flag in self.race["EARSHOT"])
+        return [flag.removeprefix("--set=") for flag in flags]
+
+    @contextmanager
+    def daemon(self, room: Any, settings: list[str]) -> Iterator[None]:
+        flags = [f"--set={one}" for one in (*settings, *self.args.set)]
+        room.start([*EARSHOT, "run", "--config=/dev/null", *flags], r"\bready\b", 6)
+        try:
+            yield
+        finally:
+            if self.args.log:
+                self.args.log.write_text(room.log.read_text())
 
     def ask(self, room: Any, number: int, reply: str, **how: Any) -> Any:
         clip, words = self.commands[number % len(self.commands)]

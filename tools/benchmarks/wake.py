@@ -2,20 +2,30 @@
 
 A clip whose name starts with the word, such as hey-jarvis-1.flac, holds it once. A clip named after
 the word's last part alone (jarvis-1.flac) is left out for that word. All others must not wake it.
-Each kind is played as one stream, with no reset and no gap.
+Each kind is played as one stream, with no reset and no gap. With `--reverb`, each clip is at -35 dBFS
+across that room.
 """
 
 import argparse
 import statistics
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.typing import NDArray
 
+from device.asr.base import Recogniser
+from device.asr.moonshine import LEVEL, levelled
+from device.asr.table import recogniser_from
+from device.audio.convert import to_samples
+from device.audio.ring import Ring
 from device.hearing.wake import WakeWord, bundled
+from device.hearing.wake_check import WakeCheck
+from device.settings.load import load
 from device.settings.schema import Listen
 
 RATE, FRAME = 16_000, 512
@@ -31,17 +41,36 @@ def word_end(clip: Samples) -> int:
     return (start + int(np.flatnonzero(word >= floor)[-1]) + 1) * 160
 
 
-def fires(settings: Listen, clips: list[Samples]) -> list[int]:
-    """The number of samples that had been fed at each wake."""
+def fires(settings: Listen, clips: list[Samples], recogniser: Recogniser | None = None) -> list[int]:
+    """The position of each wake. With a recogniser, doubtful ones get its second check."""
     word, stream = WakeWord(settings), np.concatenate([*clips, np.zeros(RATE, np.int16)])
-    return [at + FRAME for at in range(0, len(stream), FRAME) if word.feed(stream[at : at + FRAME])]
+    check, wakes = WakeCheck(word, ring := Ring(4 * RATE)), []
+    if recogniser:
+        check.recogniser = recogniser.surprise_at
+    for at in range(0, len(stream), FRAME):
+        ring.write(frame := stream[at : at + FRAME])
+        if (ago := check.wakes(frame, ring.end)) is not None:
+            wakes.append(ring.end - ago)
+        if check.checking:
+            check.checking.join()
+    return wakes
 
 
-def measure(settings: Listen, clips: dict[str, Samples]) -> bool:
+def across(room: Path, clip: Samples) -> Samples:
+    """With a microphone's hiss, at -70 dBFS."""
+    response, rate = soundfile.read(room)
+    response = soxr.resample(response, rate, RATE)
+    size = 1 << (len(clip) + len(response)).bit_length()
+    wet = np.fft.irfft(np.fft.rfft(clip / 32768, size) * np.fft.rfft(response, size))[: len(clip)]
+    level = levelled(wet.astype(np.float32)) * (32768 * 10 ** (-35 / 20) / LEVEL)
+    return to_samples(level + np.random.default_rng(1).normal(0, 10, len(clip)))
+
+
+def measure(settings: Listen, clips: dict[str, Samples], recogniser: Recogniser | None) -> bool:
     name = settings.wake_word.replace("_", "-")
     own = [clip for stem, clip in clips.items() if stem.startswith(name)]
     others = [clip for stem, clip in clips.items() if not stem.startswith((name, name.split("-")[-1]))]
-    wakes, start, delays = fires(settings, own), 0, []
+    wakes, start, delays = fires(settings, own, recogniser), 0, []
     for clip in own:
         end = start + word_end(clip)
         delays += [(at - end) * 1000 // RATE for at in wakes if abs(at - end) < 0.7 * RATE][:1]
@@ -52,9 +81,9 @@ def measure(settings: Listen, clips: dict[str, Samples]) -> bool:
         (clip[: word_end(clip)], (after * (clip.max() / max(1, np.abs(after).max()))).astype(np.int16))
         for clip, after in zip(own, talk, strict=False)
     ]
-    unpaused = len(fires(settings, [part for pair in joined for part in pair]))
+    unpaused = len(fires(settings, [part for pair in joined for part in pair], recogniser))
     began = time.process_time()
-    false = len(fires(settings, others))
+    false = len(fires(settings, others, recogniser))
     seconds = sum(map(len, others)) / RATE
     cost = (time.process_time() - began) * 1000 / max(seconds, 1)
     print(f"{settings.wake_word}: caught {len(delays)} of {len(own)}, {len(wakes) - len(delays)} extra")
@@ -71,13 +100,21 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="16 kHz mono FLAC clips, at any depth")
     parser.add_argument("--word", action="append", choices=bundled())
     parser.add_argument("--sensitivity", type=float, default=Listen().sensitivity)
+    parser.add_argument("--reverb", type=Path, help="a room's impulse response")
+    parser.add_argument("--no-check", action="store_true", help="no second check, as with a cloud recogniser")
     args = parser.parse_args()
     paths = sorted(args.folder.rglob("*.flac"))
     if not paths:
         parser.error(f"{args.folder} holds no .flac file")
     clips = {f"{path.stem} {path.parent}": soundfile.read(path, dtype="int16")[0] for path in paths}
+    if args.reverb:
+        clips = {name: across(args.reverb, clip) for name, clip in clips.items()}
     settings = [Listen(wake_word=word, sensitivity=args.sensitivity) for word in args.word or bundled()]
-    failed = [each.wake_word for each in settings if not measure(each, clips)]
+    defaults = load(Path("/dev/null")).settings
+    with closing(recogniser_from(defaults.asr, defaults)) as local:
+        failed = [
+            one.wake_word for one in settings if not measure(one, clips, None if args.no_check else local)
+        ]
     if failed:
         print(f"Under 95% caught, or more than one false wake: {', '.join(failed)}")
     return bool(failed)

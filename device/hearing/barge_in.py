@@ -1,0 +1,98 @@
+"""A small network that listens while the speaker plays: is a person talking, and did they say "stop"?
+
+It sees what the echo canceller left, what that removed and what was played, so it can tell a person from
+residual echo, and their "stop" from the speaker's own. `tools/training` makes it.
+"""
+
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+
+from device.audio.convert import Floats
+from device.audio.echo import Echo
+from device.audio.ring import Ring
+from device.audio.spectrum import mel_filters
+from device.hearing.silero import FRAME
+from device.messages.attention import StopWord
+from device.messages.base import PER_MS
+from device.workers.onnx import open_session
+
+MODEL = Path(__file__).with_name("barge_in.onnx")
+HOP, BANDS = FRAME // 2, 40
+INPUTS = 3 * 2 * BANDS + 2
+STATE = (4, 1, 128)
+# The least score of a "stop": alone and taken for speech by the VAD too, alone, and among other words.
+POSSIBLE, LIKELY, SURE = 0.25, 0.75, 0.9
+WORD_FRAMES, LEAST_SPEECH_FRAMES = (
+    22,
+    5,
+)  # a door or a dog can score POSSIBLE, but seldom fools the VAD so long
+REST = 600 * PER_MS  # after a "stop", so that one word counts once
+PAUSE = 220 * PER_MS  # on both sides of a word that is said alone
+MOST_BEFORE, MOST_AFTER = 1200 * PER_MS, 400 * PER_MS  # of speech, for "okay, stop" and "stop it"
+
+_WINDOW = np.hanning(FRAME + 1)[:-1].astype(np.float32)
+_MEL = mel_filters(BANDS, FRAME).T * np.float32(100)
+
+
+def features(signals: Floats, progress: Floats) -> Floats:
+    """A row for each frame. `signals` is what is left, removed and played, from a hop before the first."""
+    windows = np.lib.stride_tricks.sliding_window_view(signals, FRAME, axis=1)[:, ::HOP]
+    bands = np.log(np.square(np.abs(np.fft.rfft(windows * _WINDOW))) @ _MEL + np.float32(300))
+    rows = (bands.transpose(1, 0, 2).reshape(-1, INPUTS - 2) - 12) / 4
+    return np.concatenate([rows, progress], axis=1, dtype=np.float32)
+
+
+class BargeIn:
+    """Scores each frame for near-end speech and for the word "stop". It runs only while it is fed."""
+
+    def __init__(self, ring: Ring, echo: Echo) -> None:
+        self._ring, self._echo = ring, echo
+        self._session = open_session(MODEL)
+        self._position = 0
+        self.reset()
+
+    def reset(self) -> None:
+        self._state = np.zeros(STATE, np.float32)
+
+    def scores(self, end: int) -> tuple[float, float]:
+        """For the frame that ends at this position of the ring: speech, and "stop"."""
+        if end != self._position + FRAME:
+            self.reset()
+        self._position, start = end, end - FRAME - HOP
+        signals = np.array([self._ring.read(start, end), *self._echo.signals(start, end)], np.float32)
+        row = features(signals, np.array([self._echo.progress], np.float32))
+        scores, self._state = self._session.run(None, {"features": row[None], "state": self._state})
+        speech, stop = scores[0, 0].tolist()
+        return speech, stop
+
+
+class StopSpotter:
+    """Turns the score for "stop" into events. A lone word needs less certainty than one in a sentence."""
+
+    def __init__(self) -> None:
+        self._speech_from = self._speech_to = self._spotted_at = -REST
+        self._first_word = self._reported = False
+        self._agreed: deque[bool] = deque(maxlen=WORD_FRAMES)
+
+    def feed(self, end: int, score: float, speech: bool, vad_agrees: bool) -> StopWord | None:
+        """Takes each frame's end and score, whether anyone audibly speaks, and whether Silero agrees."""
+        self._agreed.append(vad_agrees)
+        if end - self._speech_to > PAUSE:
+            self._speech_from = end
+        if speech:
+            self._speech_to = end
+        least = POSSIBLE if sum(self._agreed) >= LEAST_SPEECH_FRAMES else LIKELY
+        if score >= least and end >= self._spotted_at + REST:
+            self._first_word, self._reported = end - self._speech_from <= MOST_BEFORE, False
+            self._spotted_at = self._speech_from = end  # "stop, stop" is as good as one
+        if score >= SURE and not self._reported:
+            self._reported = True
+            return StopWord(self._spotted_at, alone=False)
+        if self._speech_to > self._spotted_at + MOST_AFTER:
+            self._first_word = False
+        if self._first_word and end - max(self._speech_to, self._spotted_at - PAUSE // 2) >= PAUSE:
+            self._first_word, self._reported = False, True
+            return StopWord(self._spotted_at, alone=True)
+        return None

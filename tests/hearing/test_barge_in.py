@@ -1,0 +1,95 @@
+"""The canceller, the network and the detector together, on a distorting loudspeaker in a ringing room."""
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from device.audio import tones
+from device.audio.capture import Capture
+from device.audio.card import Format
+from device.audio.reference import Reference
+from device.hearing.barge_in import StopSpotter
+from device.messages.attention import StopWord
+from device.messages.listening import Voiced
+from device.runtime.ears import Ears
+from tests.audio.test_echo import ringing, through
+from tests.hearing.test_detector import reverberant
+
+RATE, AT = 16_000, 6 * 16_000
+REPLY = (
+    "Get off at the last stop. Stop. That is what the driver will say, and then the bus will stop for good."
+)
+
+
+def at_level(sound, rms):
+    return sound * (rms / sound[np.abs(sound) > np.abs(sound).max() / 30].std())
+
+
+def events(defaults, played, said=None):
+    """The echo is 10 dB over the person, who speaks after six seconds."""
+    played = at_level(np.resize(played, AT + 3 * RATE).astype(float), 1800)
+    heard = through(ringing(1), 12_000 * np.tanh(played / 12_000))
+    heard += np.random.default_rng(1).normal(0, 10, len(heard))
+    if said is not None:
+        wet = at_level(reverberant(np.pad(said, (0, RATE // 2))), 570)
+        heard[AT : AT + len(wet)] += wet[: 3 * RATE]
+    reference, found = Reference(), []
+    reference.open(RATE)
+    ears = Ears(defaults, capture := Capture(defaults.audio, reference), lambda _: False, found.append)
+    for at in range(0, len(heard), 160):
+        reference.add(played[at : at + 160].astype(np.int16), 160, at / RATE, 0.02)
+        capture.add(heard[at : at + 160].astype(np.int16).tobytes(), Format(RATE, 1), (at + 160) / RATE, 0.0)
+        ears.catch_up()
+    return [event for event in found if isinstance(event, StopWord | Voiced)]
+
+
+def stops(found):
+    return [event for event in found if isinstance(event, StopWord)]
+
+
+@pytest.fixture(params=["reply", "bell"])
+def played(request, spoken):
+    bell = soxr.resample(np.frombuffer(tones.bell(), np.int16), tones.RATE, RATE)
+    return spoken(REPLY) if request.param == "reply" else bell
+
+
+def test_its_own_sound_is_neither_speech_nor_stop(defaults, played):
+    assert events(defaults, played) == []
+
+
+def test_stop_is_heard_under_the_echo(defaults, played, spoken):
+    assert AT < stops(events(defaults, played, spoken("Stop!")))[-1].position < AT + 1.5 * RATE
+
+
+def test_other_words_are_speech_but_no_stop(defaults, played, spoken):
+    found = events(defaults, played, spoken("What time is it?"))
+    assert len(found) > 10 and not stops(found) and found[0].end < AT + 0.8 * RATE
+
+
+def test_most_real_people_are_heard(defaults, spoken, recorded):
+    clips = [soundfile.read(path)[0] for path in sorted(recorded.glob("words-en/stop-*"))[:16:2]]
+    assert sum(bool(stops(events(defaults, spoken(REPLY), clip))) for clip in clips) >= 6
+
+
+@pytest.mark.parametrize(
+    ("frames", "alone"),
+    [
+        ("..........sssssssssL..........", [True]),
+        ("..........sssssssssS..........", [False, True]),
+        ("..........sssssssssP..........", [True]),
+        ("..........nnnnnnsnnP..........", []),  # a noise that the VAD does not take for speech
+        ("..........nnnnnnsnnL..........", [True]),
+        ("..........sssssssssLsssssssssssssssssssssssss..........", []),
+        ("..........sssssssssSsssssssssssssssssssssssss..........", [False]),
+        ("ssssssssssssssssssssssssssssssssssssssssssssssL..........", []),
+        ("sssssssssL..ssssssssssssssssssL..ssssssssssssssssssL..........", [True]),
+    ],
+)
+def test_a_likely_stop_counts_alone_and_a_sure_one_anywhere(frames, alone):
+    spotter, scores = StopSpotter(), {"P": 0.4, "L": 0.8, "S": 0.99}
+    found = [
+        spotter.feed(512 * n, scores.get(kind, 0), kind != ".", kind == "s")
+        for n, kind in enumerate(frames, 1)
+    ]
+    assert [word.alone for word in found if word] == alone
