@@ -72,7 +72,9 @@ def test_the_speakers_files(den):
     health = den.cli("status", status=(0, 1))
     assert (health["name"], health["groups"]) == ("Den 书房", ["east", "upstairs"])
     assert (health["volume"], health["muted"]) == (35, True)
-    assert health["restarts"]["by_reason"] == {"settings": 1, "stopped": 1}
+    stored_boot = json.loads((STORED / "state/runs/runs.json").read_text())["kernel_boot"]
+    same_boot = stored_boot == Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    assert health["restarts"]["by_reason"] == {"settings": 1, "stopped" if same_boot else "reboot": 1}
     assert (
         health["settings"]["revision"] == json.loads((STORED / "state/pushed.json").read_text())["revision"]
     )
