@@ -206,7 +206,7 @@ class Conversation:
             return
         if utterance and utterance.heard and utterance.heard.plain_command and utterance.interrupts:
             return  # the recogniser knows better, and may have heard "snooze"
-        if not event.alone:
+        if not event.alone or (utterance and utterance.is_a_phrase):
             self._spotted_at = event.position
             self._out += self._floor.free(now, interrupted=True)
             attention.hush_soon(now)

@@ -22,6 +22,7 @@ CLEAR_SHARE = 2 / 3
 WEAK_CLEAR_MS = 800  # for weak words: a voiced sneeze can fool the VAD, but not for so long
 RESUMED_MS = 200  # this much new speech outdates a guess before its words have come
 HANGOVER_MS = 250  # a clatter after the last word keeps the VAD high for about this long
+ONE_WORD_MS = 700  # more speech than this is several words
 PEEK_MS = 1200  # how often to ask for text while someone talks over a reply
 # Far speech may go on under the VAD's threshold. Doubtful text from an early flush is asked for again.
 EARLY_FLUSH_MS, SECOND_FLUSH_MS = 200, 400
@@ -140,6 +141,12 @@ class Utterance:
             Trust.SURE: 0,
         }
         return self.sustained and self.clear_ms >= least_clear_ms[heard.trust]
+
+    @property
+    def is_a_phrase(self) -> bool:
+        """Several words that the recogniser is sure of, whatever the last one sounds like."""
+        sure = self.heard is not None and self.heard.trust == Trust.SURE
+        return sure and self.interrupts and self.voiced_ms > ONE_WORD_MS
 
     @property
     def sustained(self) -> bool:

@@ -1,8 +1,8 @@
 import pytest
 
 from device.messages.attention import Hush, Muted, Ring, Ringing, StopWord
-from device.messages.listening import Listen
-from device.messages.replying import Announce, Drop, Outcome, Read, Report, Think, Typed
+from device.messages.listening import Listen, Trust
+from device.messages.replying import Announce, Drop, Outcome, Read, Release, Report, Think, Typed
 from device.messages.words import Shape
 from tests.support.scene import Scene
 
@@ -74,6 +74,15 @@ def test_a_command_that_the_recogniser_heard_plainly_wins():
     say_stop(scene := ringing(), command=True)
     scene.pause(200)
     assert not scene.all(Hush) and scene.all(Think)
+
+
+def test_a_short_question_over_a_reply_is_answered_though_its_last_word_sounds_like_it():
+    scene = speaking()
+    scene.say(Shape.UNSURE, ms=900, trust=Trust.SURE)
+    scene.send(StopWord(scene.speech_end, alone=True))
+    scene.pause(1500)
+    assert scene.last(Report).outcome == Outcome.INTERRUPTED
+    assert scene.last(Release).reply == scene.last(Think).reply != scene.all(Think)[0].reply
 
 
 def test_a_question_that_ends_in_the_word_is_answered():

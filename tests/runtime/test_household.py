@@ -55,10 +55,11 @@ def test_a_whole_evening(daemon, room, plainly):
     assert speaker.cli("mute", "off").returncode == 0
     speaker.wait_for_state("speaking")
     speaker.wait_for_state("idle")  # between two rings
-    assert speaker.ask(stop)["outcome"] == "ignored"
-    quiet_from = room.now()
-    speaker.wait(lambda: room.now() > quiet_from + 4)
-    assert not room.sounds(quiet_from + 0.2, 1)
+    _, end = room.play(stop)
+    speaker.wait(lambda: room.now() > end + 6)
+    assert not room.sounds(end + 2, 1)
+    for _ in speaker.turns():  # there is none if the spotter was quicker than the recogniser
+        assert speaker.next_turn()["outcome"] == "ignored"
     reply = speaker.ask(plainly(WAKE_WORD, 0.1, "How much time is left?"))["reply"]
     assert re.search(r"\b[5-9] minutes", reply) and "30 second" not in reply
 

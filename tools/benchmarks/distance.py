@@ -138,7 +138,7 @@ class Scene:
         return self.heard()[before:]
 
     def _has_all_text(self) -> bool:
-        log = self.room.log.read_text()
+        log: str = self.room.log.read_text()
         return log.count("StopListening(") >= log.count("Listen(")
 
     def act(self, action: str, **args: Any) -> None:
