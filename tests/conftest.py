@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from device.settings.load import load
-from device.store.models import ModelStore, needed
+from device.system.models.store import ModelStore, needed
 from tests.support.reader import Reader
 from tests.support.takes import Script, Takes
 

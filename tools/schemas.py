@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from device.fleet.messages import MESSAGES
+from device.system.mqtt.messages import MESSAGES
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs/schemas"
 

@@ -1,7 +1,6 @@
 """What the device can do, whoever asks."""
 
-from device.actions.base import Door
-from device.actions.context import Context
-from device.actions.table import Actions
+from device.actions.base import ActionContext, Source
+from device.actions.registry import ActionRegistry
 
-__all__ = ["Actions", "Context", "Door"]
+__all__ = ["ActionContext", "ActionRegistry", "Source"]

@@ -12,10 +12,10 @@ from typing import Literal
 
 import msgspec
 
-from device.actions.hooks import Hooks
-from device.actions.moments import Now
+from device.actions.base import HouseholdHooks
+from device.actions.schedule.entries import Now
 from device.settings.schema import Settings
-from device.store.document import Document
+from device.system.store.document import Document
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ OFFLINE_RETRY_S = 1.0
 LONGEST_ACK_BYTES = 4096
 
 
-class Call(msgspec.Struct):
+class HelpRequest(msgspec.Struct):
     version: Literal[1] = 1
     id: str = ""
     time: str = ""
@@ -34,14 +34,14 @@ class _Ack(msgspec.Struct):
     id: str
 
 
-class Help:
+class HelpCaller:
     def __init__(
-        self, settings: Settings, hooks: Hooks, clock: Callable[[], Now], wake: Callable[[], None]
+        self, settings: Settings, hooks: HouseholdHooks, clock: Callable[[], Now], wake: Callable[[], None]
     ) -> None:
         self._settings, self._hooks, self._clock, self._wake = settings, hooks, clock, wake
-        self._document = Document(Path(settings.device.state_dir, "help"), Call)
+        self._document = Document(Path(settings.device.state_dir, "help"), HelpRequest)
         self._sending = threading.Lock()  # so that no "calling" overtakes the ending
-        self._sent, self._again_at = Call(), -inf
+        self._sent, self._again_at = HelpRequest(), -inf
         self.calling = False
 
     def call(self) -> bool:

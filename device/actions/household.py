@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from device.actions.context import Volume
-from device.actions.help import Help
-from device.actions.home import Home
-from device.actions.hooks import Hooks as Hooks
-from device.actions.memory import Memory
-from device.actions.moments import Now, system_now
+from device.actions.base import HouseholdHooks as Hooks
+from device.actions.base import VolumeControl
+from device.actions.help import HelpCaller
+from device.actions.household_context import HouseholdContext
+from device.actions.memory.store import MemoryStore
+from device.actions.registry import ActionRegistry
+from device.actions.schedule.entries import Now, system_now
+from device.actions.schedule.store import ScheduleStore
 from device.actions.scheduler import Scheduler
-from device.actions.table import Actions
-from device.actions.timers import Timers
 from device.messages.errors import UsageError
 from device.settings.schema import Settings
 
@@ -30,7 +30,7 @@ class Household:
     """Its actions work without `start`: what they set is rung by whichever process has started."""
 
     def __init__(
-        self, settings: Settings, volume: Volume, hooks: Hooks, clock: Callable[[], Now] = system_now
+        self, settings: Settings, volume: VolumeControl, hooks: Hooks, clock: Callable[[], Now] = system_now
     ) -> None:
         if settings.help.enabled and not settings.mqtt.url:
             raise UsageError(
@@ -38,17 +38,19 @@ class Household:
                 "Set mqtt.url, or turn help.enabled off.",
             )
         self._scheduler = Scheduler(settings.device.state_dir)
-        self.timers = Timers(settings, hooks, clock, self._scheduler.wake)
-        self.memory = Memory(settings)
-        self.help = Help(settings, hooks, clock, self._scheduler.wake)
+        self.timers = ScheduleStore(settings, hooks, clock, self._scheduler.wake)
+        self.memory = MemoryStore(settings)
+        self.help = HelpCaller(settings, hooks, clock, self._scheduler.wake)
         self._jobs = [self.timers.tick, self.help.tick] if settings.help.enabled else [self.timers.tick]
 
         def now() -> datetime:
             reading = clock()
             return datetime.fromtimestamp(reading.wall).astimezone(reading.zone)
 
-        home = Home(settings.device.language, volume, now, self.timers, self.memory, self.help, hooks)
-        self.actions = Actions(home, turned_off(settings))
+        home = HouseholdContext(
+            settings.device.language, volume, now, self.timers, self.memory, self.help, hooks
+        )
+        self.actions = ActionRegistry(home, turned_off(settings))
 
     def start(self) -> None:
         self._scheduler.start(self._jobs)

@@ -1,22 +1,22 @@
 """The actions that reach beyond the conversation: help, mute, and the owner's own messages."""
 
-from device.actions.base import Arguments, Door, Unsure
-from device.actions.home import Home
-from device.actions.question import Confirmation
+from device.actions.base import Arguments, Source, Unsure
+from device.actions.dialogue import Confirmation
+from device.actions.household_context import HouseholdContext
 
 
-class Custom(Arguments, frozen=True):
+class CustomArguments(Arguments, frozen=True):
     reply: str = ""
     topic: str = ""
     payload: str = ""
     retain: bool = False
 
 
-class Mute(Arguments, frozen=True):
+class MuteArguments(Arguments, frozen=True):
     unsure: Unsure = False
 
 
-def call_for_help(home: Home, _: Arguments) -> str:
+def call_for_help(home: HouseholdContext, _: Arguments) -> str:
     home.undoable(lambda: cancel_help(home, _))
     if home.help.call():
         return home.say(
@@ -29,18 +29,18 @@ def call_for_help(home: Home, _: Arguments) -> str:
     )
 
 
-def cancel_help(home: Home, _: Arguments) -> str:
+def cancel_help(home: HouseholdContext, _: Arguments) -> str:
     if home.help.cancel():
         return home.say("Okay, I've stopped calling for help.", "好的，已停止呼叫帮助。")
     return home.say("I'm not calling for help.", "现在没有在呼叫帮助。")
 
 
-def mute(home: Home, args: Mute) -> str:
+def mute(home: HouseholdContext, args: MuteArguments) -> str:
     def proceed() -> str:
         home.hooks.mute()
         return home.say("Okay, the microphone is off.", "好的，麦克风已关闭。")
 
-    if not args.unsure and home.door != Door.LLM:  # a model may take "mute" or "be quiet" for this
+    if not args.unsure and home.door != Source.LLM:  # a model may take "mute" or "be quiet" for this
         return proceed()
     question = home.say(
         "You can't turn my microphone back on by voice. Shall I turn it off?",
@@ -49,7 +49,7 @@ def mute(home: Home, args: Mute) -> str:
     return Confirmation.before(proceed, question)
 
 
-def custom(home: Home, args: Custom) -> str:
+def custom(home: HouseholdContext, args: CustomArguments) -> str:
     sent = home.hooks.publish(args.topic, args.payload, args.retain, True) if args.topic else True
     if sent is None:  # it stays queued, and may yet arrive
         return home.say(

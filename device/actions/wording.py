@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 from math import ceil
 
-from device.settings.kinds import Language
+from device.settings.sections import Language
 
 # Not from strftime, whose names follow the system's locale.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

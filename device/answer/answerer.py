@@ -5,23 +5,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import inf
 
-from device.actions.base import Door
-from device.actions.question import Confirmation, MissingDetail, Option, Question
-from device.actions.table import Actions
-from device.answer.clauses import split
-from device.answer.dialogue import MUTE
-from device.answer.failover import Responders
-from device.answer.follow_up import is_no, is_yes, with_text, with_time
-from device.answer.grammar import NEVER_MIND, REPEAT, STOP, Grammar, Match
-from device.answer.history import Exchange
-from device.answer.performer import Performer
+from device.actions.base import Source
+from device.actions.dialogue import Confirmation, MissingDetail, Option, Question
+from device.actions.registry import ActionRegistry
+from device.answer.failover import ResponderChain
+from device.answer.intents.follow_up import is_no, is_yes, with_text, with_time
+from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP, Grammar, Match
+from device.answer.llm.dialogue import MUTE
+from device.answer.llm.history import Exchange
+from device.answer.llm.prompt import Prompt
 from device.answer.phrases import Line, hint, line
-from device.answer.prompt import Prompt
-from device.answer.responder import Progress
-from device.answer.shape import shape_of
+from device.answer.responder import AnswerProgress
+from device.answer.speech.clauses import split
 from device.answer.text import normalise
-from device.answer.transcripts import spoken_part
-from device.messages.words import Shape
+from device.answer.tools.runner import ActionRunner
+from device.answer.transcript.confidence import spoken_part
+from device.answer.transcript.end_of_turn import shape_of
+from device.messages.listening import Shape
 from device.settings.schema import Settings
 
 HINT_EVERY_S = 120.0
@@ -36,10 +36,10 @@ class Answerer:
         self,
         settings: Settings,
         grammar: Grammar,
-        actions: Actions,
+        actions: ActionRegistry,
         prompt: Prompt,
-        performer: Performer,
-        responders: Responders | None,
+        performer: ActionRunner,
+        responders: ResponderChain | None,
     ) -> None:
         self._language, self._grammar, self._actions = settings.device.language, grammar, actions
         self._performer, self.responders = performer, responders
@@ -75,7 +75,7 @@ class Answerer:
         if self.responders:
             self.responders.forget()
 
-    def answer(self, exchange: Exchange, progress: Progress) -> Iterator[str]:
+    def answer(self, exchange: Exchange, progress: AnswerProgress) -> Iterator[str]:
         """The question may be a guess: nothing has an effect before `progress.may_act` returns."""
         for clause in self._clauses(exchange, progress):
             progress.on_token()
@@ -85,7 +85,7 @@ class Answerer:
             exchange.expects_reply = bool(asks or exchange.home_asks or exchange.asks) and not exchange.closes
             yield clause
 
-    def _clauses(self, exchange: Exchange, progress: Progress) -> Iterable[str]:
+    def _clauses(self, exchange: Exchange, progress: AnswerProgress) -> Iterable[str]:
         if not exchange.question:  # it held only a recogniser's labels
             exchange.kind = "command"
             return ()
@@ -112,7 +112,12 @@ class Answerer:
             exchange.closes &= not is_last
 
     def _settle(
-        self, command: Match, question: Question, match: Match | None, exchange: Exchange, progress: Progress
+        self,
+        command: Match,
+        question: Question,
+        match: Match | None,
+        exchange: Exchange,
+        progress: AnswerProgress,
     ) -> Iterable[str] | None:
         """The reply, if what was said answers the question that the command asked."""
         answer = exchange.question
@@ -137,7 +142,7 @@ class Answerer:
         return [clause for option in meant for clause in self._obey(command, exchange, progress, option)]
 
     def _obey(
-        self, match: Match, exchange: Exchange, progress: Progress, option: Option | None = None
+        self, match: Match, exchange: Exchange, progress: AnswerProgress, option: Option | None = None
     ) -> Iterable[str]:
         if isinstance(option, dict):
             match = replace(match, args=match.args | option)
@@ -155,9 +160,9 @@ class Answerer:
         if effect := self._actions.has_effect(action):
             progress.may_act(False)
         if callable(option):
-            outcome = self._performer.perform(action, option, Door.SPEECH)
+            outcome = self._performer.perform(action, option, Source.SPEECH)
         else:
-            outcome = self._performer.run(action, match.args, Door.SPEECH)
+            outcome = self._performer.run(action, match.args, Source.SPEECH)
         if not effect and outcome.error:
             progress.may_act(False)  # for the time that it gives the voice
         if effect:

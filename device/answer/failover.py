@@ -4,27 +4,27 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from device.answer.history import Exchange
-from device.answer.home import Home
-from device.answer.responder import Progress, Responder
+from device.answer.llm.history import Exchange
+from device.answer.responder import AnswerProgress, Responder
+from device.answer.tools.home_assistant import HomeAssistantAgent
 from device.messages.errors import ServiceError
-from device.net.failover import Provider, Roster
+from device.system.net.fallback_chain import FallbackChain, Provider
 
 
-class Responders:
-    def __init__(self, roster: Roster[Responder], tool: Home | None) -> None:
+class ResponderChain:
+    def __init__(self, roster: FallbackChain[Responder], tool: HomeAssistantAgent | None) -> None:
         self.roster, self._tool = roster, tool
         self.home = tool  # the one to hear the reply to a question of Home Assistant's
 
     def warm(self) -> None:
         best = self.roster.best.service
         best.warm()
-        if self._tool and not isinstance(best, Home):
+        if self._tool and not isinstance(best, HomeAssistantAgent):
             self._tool.warm()
 
     def forget(self) -> None:
         for service in self._services():
-            if isinstance(service, Home):
+            if isinstance(service, HomeAssistantAgent):
                 service.forget()
 
     def close(self) -> None:
@@ -32,7 +32,7 @@ class Responders:
         for service in self._services():
             service.close()
 
-    def answer(self, exchange: Exchange, progress: Progress) -> Iterator[str]:
+    def answer(self, exchange: Exchange, progress: AnswerProgress) -> Iterator[str]:
         """A responder raises only while nothing has been done, so no action is ever asked for twice."""
         errors: list[ServiceError] = []
         for provider, _ in self.roster.in_turn():
@@ -51,7 +51,9 @@ class Responders:
                 errors.append(error)
         raise errors[0]
 
-    def _ask(self, provider: Provider[Responder], exchange: Exchange, progress: Progress) -> Iterator[str]:
+    def _ask(
+        self, provider: Provider[Responder], exchange: Exchange, progress: AnswerProgress
+    ) -> Iterator[str]:
         service, began, latencies = provider.service, time.monotonic(), list[float]()
 
         def on_token() -> None:
@@ -65,7 +67,7 @@ class Responders:
             began = time.monotonic()  # Home Assistant is asked only once the turn is over
 
         exchange.provider = provider.name
-        self.home = service if isinstance(service, Home) else self._tool
+        self.home = service if isinstance(service, HomeAssistantAgent) else self._tool
         yield from service.answer(exchange, replace(progress, on_token=on_token, may_act=may_act))
         if exchange.problem and (service is self.home or exchange.cut_short):
             provider.failed(exchange.problem)

@@ -1,9 +1,10 @@
-"""The fixed things that the device says."""
+"""The fixed things that the device says, and the first words of replies to commands."""
 
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
-from device.answer.clauses import split
-from device.messages.words import Phrase
+from device.answer.speech.clauses import split
+from device.messages.listening import Phrase
 from device.settings.schema import Language
 
 _PHRASES: dict[Language, dict[Phrase, str]] = {
@@ -99,3 +100,18 @@ def hint(language: Language) -> str:
 def fixed_texts(language: Language) -> frozenset[str]:
     """What is worth keeping as sound: the phrases, and the clauses that replies often open with."""
     return frozenset([*_PHRASES[language].values(), *split(hint(language)), *_OPENERS])
+
+
+OPENERS = ("It's", "现在是")
+LONGEST_FIRST = 16  # characters; the rest of a longer clause is not made in time, and the reply would stutter
+
+
+def with_opener(clauses: Iterator[str], is_command: Callable[[], bool]) -> Iterator[str]:
+    for first in clauses:
+        opener = next((o for o in OPENERS if first.startswith(o + " " * o.isascii())), None)
+        if opener and len(first) <= LONGEST_FIRST and is_command():  # an LLM's sentence keeps its own melody
+            yield opener
+            first = first.removeprefix(opener).lstrip()
+        yield first
+        break
+    yield from clauses

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from device.answer.history import Exchange
-from device.net.cancel import Cancel
+from device.answer.llm.history import Exchange
 from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
 
 MARGIN_S = 0.5
 
 
 @dataclass(frozen=True)
-class Progress:
+class AnswerProgress:
     """The runtime allows `turn.first_audio_timeout_s` from `may_act`, and again from `acted`."""
 
     cancel: Cancel
@@ -26,7 +26,7 @@ class Progress:
 
 
 class Responder(Protocol):
-    def answer(self, exchange: Exchange, progress: Progress) -> Iterator[str]:
+    def answer(self, exchange: Exchange, progress: AnswerProgress) -> Iterator[str]:
         """Clauses. Raises ServiceError only while no action has run, so another may take over."""
 
     def warm(self) -> None: ...

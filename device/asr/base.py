@@ -1,13 +1,34 @@
 """What every recogniser offers. Audio is 16 kHz mono signed 16-bit PCM."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+MAX_TEXT = 100_000  # characters in one stream
+_UNSPACED = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]")
+
+
+def join(pieces: Iterable[str]) -> str:
+    """Spaces go between pieces, but not next to Chinese characters or their punctuation."""
+    text = ""
+    for piece in filter(None, map(str.strip, pieces)):
+        text += piece if not text or _UNSPACED.search(text[-1] + piece[0]) else " " + piece
+    return text
+
+
+def extend(settled: str, more: str) -> str:
+    """Raises ValueError once a server has sent more than anyone could have said."""
+    if len(settled) > MAX_TEXT:
+        raise ValueError(f"one stream holds over {MAX_TEXT} characters")
+    return join([settled, more])
+
 
 LONGEST_S = 64  # of a stream's audio: above `turn.max_utterance_s` with its pre-roll
 
 
 @dataclass(frozen=True)
-class Traits:
+class Capabilities:
     opens_early: bool  # a stream may be opened before speech and kept alive
     flush_ends_stream: bool  # after `flush`, more speech needs a new stream
     flush_after_ms: int  # the shortest pause at which `flush` is worth its cost
@@ -30,7 +51,7 @@ class Transcript:
     guided: bool = False  # a known sentence, taken in place of what the model heard by itself
 
 
-class Stream(ABC):
+class RecognitionStream(ABC):
     """One thread sends, another reads, and any may close. Failures raise ServiceError."""
 
     def expect(self, opening: str) -> None:  # noqa: B027
@@ -59,7 +80,7 @@ class Stream(ABC):
 
 
 class Recogniser(ABC):
-    traits: Traits
+    traits: Capabilities
 
     @property
     def cold(self) -> bool:
@@ -70,7 +91,7 @@ class Recogniser(ABC):
         """Load whatever must be loaded before the device counts as able to hear."""
 
     @abstractmethod
-    def open(self) -> Stream:
+    def open(self) -> RecognitionStream:
         """Connect, within the provider's `connect_timeout_s`."""
 
     def surprise_at(self, phrase: str, pcm: bytes) -> float | None:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
 
-from device.asr.base import Recogniser, Stream, Transcript
-from device.asr.spare import Spare
-from device.asr.text import join
-from device.audio.ring import Ring
+from device.asr.base import Recogniser, RecognitionStream, Transcript, join
+from device.asr.preconnect import PreconnectedStream
+from device.audio.ring_buffer import RingBuffer
 from device.messages.base import PER_MS
 from device.messages.errors import Fault, ServiceError
-from device.net.failover import Provider, Roster
+from device.system.net.fallback_chain import FallbackChain, Provider
 
 # Before the first sound. Short, since Deepgram catches up at only 1.25 times real time.
 PRE_ROLL = 300 * PER_MS
@@ -35,7 +34,7 @@ class _Leg:
     """One stream, and the stretch of the ring that it was given."""
 
     provider: Provider[Recogniser]
-    stream: Stream
+    stream: RecognitionStream
     start: int
     before: str  # the text of earlier legs
     sent: int = 0
@@ -49,14 +48,14 @@ class _Leg:
     ended: threading.Event = field(default_factory=threading.Event)
 
 
-class Session:
+class RecognitionSession:
     """`on_text` gets all the turn's text so far, with `covers` as a position in the ring."""
 
     def __init__(
         self,
-        roster: Roster[Recogniser],
-        spares: Mapping[Provider[Recogniser], Spare],
-        ring: Ring,
+        roster: FallbackChain[Recogniser],
+        spares: Mapping[Provider[Recogniser], PreconnectedStream],
+        ring: RingBuffer,
         on_text: Callable[[Transcript], None],
         on_error: Callable[[ServiceError], None],
         on_loading: Callable[[], None],
@@ -142,7 +141,7 @@ class Session:
                 self._ring.wait(self._ring.end + 1, 0.1)
             before, start = leg.text, max(leg.sent, (self._speech_from or 0) - PRE_ROLL)
 
-    def _open(self, provider: Provider[Recogniser], backed: bool) -> Stream:
+    def _open(self, provider: Provider[Recogniser], backed: bool) -> RecognitionStream:
         spare, known = self._spares.get(provider), provider.error
         if warm := spare and spare.take(TAKE_TIMEOUT_S):
             return warm

@@ -3,13 +3,13 @@
 import time
 from abc import abstractmethod
 
-from device.asr.base import Stream, Transcript
+from device.asr.base import RecognitionStream, Transcript
 from device.messages.errors import Fault, ServiceError
-from device.net.endpoint import Endpoint
-from device.net.websocket import Closed, WebSocket
+from device.system.net.endpoint import Endpoint
+from device.system.net.websocket import Closed, WebSocket
 
 
-class SocketStream(Stream):
+class SocketStream(RecognitionStream):
     """Unless a subclass has a `flush` of its own, asking for the text ends the stream."""
 
     def __init__(self, endpoint: Endpoint, socket: WebSocket, opening: bytes | str) -> None:

@@ -3,22 +3,66 @@
 import contextlib
 import ctypes
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from math import inf
 
 import numpy as np
 import pyaudio
 
 from device.audio import priority
-from device.audio.card import Card, Format, Ports
+from device.audio.card import Card, CardFormat, Ports
 from device.audio.devices import Way
-from device.audio.dither import Dither
-from device.audio.dropouts import BlockSize
-from device.audio.streams import Stream, Streams
+from device.audio.streams import CardStream, DuplexStreams
 from device.messages.errors import EarshotError
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
+
+FULL_SCALE = 32768
+
+
+class Dither:
+    """It reads the settings at each block, so a level can be tried by ear on a running speaker."""
+
+    def __init__(self, settings: AudioSettings) -> None:
+        self._settings = settings
+
+    def fill(self, block: bytes) -> bytes:
+        if not self._settings.keep_awake or block != bytes(len(block)):
+            return block
+        # One step up or down at random: white, and never zero even at the lowest level.
+        step = max(1, round(FULL_SCALE * 10 ** (self._settings.keep_awake_db / 20)))
+        coins = np.frombuffer(os.urandom(len(block) // 2), np.int8)
+        return np.where(coins < 0, -step, step).astype(np.int16).tobytes()
+
+
+STEP_MS, MOST_MS = 20, 60
+REPEAT_S = 60.0  # one dropout may be chance; a second this soon is a board that cannot keep up
+CALM_S = 1800.0
+
+
+class BlockSize:
+    """PortAudio gives a card about two blocks of buffer, so one block is the longest stall that is hidden."""
+
+    def __init__(self, least_ms: int) -> None:
+        self.ms = self._least_ms = least_ms
+        self._dropped_at = self._changed_at = -inf
+
+    def adapt(self, now: float, dropped: bool, silent: bool) -> bool:
+        """Whether `ms` has changed. It shrinks again after a long calm, and only while nothing plays."""
+        before = self.ms
+        if dropped:
+            if self._changed_at < self._dropped_at and now - self._dropped_at < REPEAT_S:
+                self.ms = min(self.ms + STEP_MS, MOST_MS)
+            self._dropped_at = now
+        elif silent and now - max(self._dropped_at, self._changed_at) > CALM_S:
+            self.ms = max(self.ms - STEP_MS, self._least_ms)
+        if self.ms != before:
+            self._changed_at = now
+        return self.ms != before
+
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +81,7 @@ def _adopt_thread() -> None:
     priority.raise_own(priority.CALLBACK_NICENESS)
 
 
-def _close(streams: Iterable[Stream]) -> None:
+def _close(streams: Iterable[CardStream]) -> None:
     for stream in streams:
         with contextlib.suppress(OSError):
             stream.handle.close()
@@ -46,7 +90,7 @@ def _close(streams: Iterable[Stream]) -> None:
 class AlsaCard(Card):
     """Keeps the microphone and the speaker open on a thread of its own."""
 
-    def __init__(self, settings: Audio) -> None:
+    def __init__(self, settings: AudioSettings) -> None:
         self._settings = settings
         self._closed = threading.Event()
         self._thread: threading.Thread | None = None
@@ -56,7 +100,7 @@ class AlsaCard(Card):
         self._underflows = self._overflows = 0  # apart, since each has its own thread
         self._sounded = False
         self.block = BlockSize(settings.block_ms)
-        self.streams: dict[Way, Stream] = {}  # the latest that opened
+        self.streams: dict[Way, CardStream] = {}  # the latest that opened
         self.attempts = 0
 
     @property
@@ -77,7 +121,7 @@ class AlsaCard(Card):
             self.attempts += 1
             streams = None
             try:
-                streams = Streams(self._settings)
+                streams = DuplexStreams(self._settings)
                 streams.select()
                 while self._run(streams, ports):
                     log.info("The sound card's block is now %d ms, going by its dropouts", self.block.ms)
@@ -109,7 +153,7 @@ class AlsaCard(Card):
         self._unclosed = [*filter(threading.Thread.is_alive, self._unclosed), closing]
         closing.join(CLOSE_S if len(self._unclosed) <= MOST_UNCLOSED else None)
 
-    def _run(self, streams: Streams, ports: Ports) -> bool:
+    def _run(self, streams: DuplexStreams, ports: Ports) -> bool:
         """Until the card stops or is closed. True if it should be opened again at once, after dropouts."""
         calls = self._calls = {"input": 0, "output": 0}
         nominal, dither = {"input": 0.0, "output": 0.0}, Dither(self._settings)
@@ -120,13 +164,13 @@ class AlsaCard(Card):
             calls[way] += 1
             return measured if 0 < measured < LONGEST_LATENCY_S else nominal[way]
 
-        def capture(form: Format, data: bytes, count: int, when: dict[str, float], status: int) -> None:
+        def capture(form: CardFormat, data: bytes, count: int, when: dict[str, float], status: int) -> None:
             if calls is self._calls:
                 self._overflows += bool(status & pyaudio.paInputOverflow)
                 age = latency("input", when["current_time"] - when["input_buffer_adc_time"])
                 ports.capture(data, form, max(0.0, age - count / form.rate))
 
-        def render(form: Format, _: None, count: int, when: dict[str, float], status: int) -> bytes:
+        def render(form: CardFormat, _: None, count: int, when: dict[str, float], status: int) -> bytes:
             if calls is not self._calls:
                 return bytes(2 * count * form.channels)
             self._underflows += bool(status & pyaudio.paOutputUnderflow)

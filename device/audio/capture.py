@@ -6,33 +6,33 @@ from collections.abc import Callable
 
 import numpy as np
 
-from device.audio.card import Format
+from device.audio.aec.canceller import EchoCanceller
+from device.audio.aec.reference import EchoReference
+from device.audio.card import CardFormat
 from device.audio.convert import Floats, Resampler, to_samples
-from device.audio.echo import Echo
-from device.audio.reference import Reference
-from device.audio.ring import Ring, Samples
+from device.audio.ring_buffer import RingBuffer, Samples
 from device.messages.base import RATE
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
 
 RING_S = 64  # the longest utterance, and time for a recogniser to connect
 MOST_BLOCKS = 800  # waiting to be processed; more are dropped and counted
 STEP = RATE // 100  # the echo canceller and the noise suppressor work in tens of milliseconds
 GATHER_S = 0.06  # waking for every block would be most of the hearing thread's work in a quiet room
 
-Block = tuple[bytes, Format, float, float]  # the sound, its format, when it came, and its age then
+Block = tuple[bytes, CardFormat, float, float]  # the sound, its format, when it came, and its age then
 
 
 class Capture:
-    def __init__(self, settings: Audio, reference: Reference) -> None:
-        self.ring = Ring(RING_S * RATE)
-        self.echo = Echo(settings.echo_cancel)
+    def __init__(self, settings: AudioSettings, reference: EchoReference) -> None:
+        self.ring = RingBuffer(RING_S * RATE)
+        self.echo = EchoCanceller(settings.echo_cancel)
         self.overruns = 0
         self.muted = False
         self.unhurried = False  # nothing waits for the sound, so blocks may be gathered
         self.stirring = 0.0  # of the ring's samples, how many differed from the one before
         # The doctor's. Each gets the card's block, then at 16 kHz what was heard, played and left.
-        self.taps: list[Callable[[bytes, Format, Samples, Floats | None, Samples], None]] = []
-        self.on_block: Callable[[bytes, Format], None] | None = None  # every channel, as the card gave it
+        self.taps: list[Callable[[bytes, CardFormat, Samples, Floats | None, Samples], None]] = []
+        self.on_block: Callable[[bytes, CardFormat], None] | None = None  # every channel, as the card gave it
         self._reference = reference
         self._wanted_channel = settings.input_channel
         self.channel = 1  # the one in use
@@ -48,7 +48,7 @@ class Capture:
         self._rest: Samples = np.zeros(0, np.int16)
         self._zero_at = 0.0
 
-    def put(self, data: bytes, form: Format, age_s: float) -> None:
+    def put(self, data: bytes, form: CardFormat, age_s: float) -> None:
         """From the input callback. Muted, the sound ends here, and only its length goes on."""
         if self.muted:
             data = bytes(len(data))
@@ -80,7 +80,7 @@ class Capture:
         self.add(*block)
         return True
 
-    def add(self, data: bytes, form: Format, arrived: float, age_s: float) -> None:
+    def add(self, data: bytes, form: CardFormat, arrived: float, age_s: float) -> None:
         if on_block := self.on_block:
             on_block(data, form)
         self.channel = form.channel(self._wanted_channel)

@@ -7,7 +7,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Format:
+class CardFormat:
     rate: int
     channels: int
     speech_channel: int = 1  # the one to hear, unless the settings name another
@@ -22,7 +22,7 @@ class Ports:
     """The pipeline's side. `capture` and `render` run in the card's callbacks, so they only copy."""
 
     opened: Callable[[int], None]  # with the output's rate, before any callback
-    capture: Callable[[bytes, Format, float], None]  # a block, and how long ago its last sample was heard
+    capture: Callable[[bytes, CardFormat, float], None]  # a block, and how long ago its last sample was heard
     render: Callable[[int, float], bytes]  # this many mono samples, the first heard that long from now
     lost: Callable[[], None]
 

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import pyaudio
 
 from device.audio import libasound
-from device.audio.card import Format
+from device.audio.card import CardFormat
 from device.messages.errors import EarshotError
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
 
 Way = Literal["input", "output"]
 MOST_REAL_CHANNELS = 16  # sound servers and ALSA's plugins claim 32 or more, whatever is behind them
@@ -23,7 +23,7 @@ _BUILT_IN = re.compile("hdmi|bcm2835 headphones|bcm2835 alsa", re.I)
 
 
 @dataclass(frozen=True)
-class Device:
+class AudioDevice:
     """One direction of a PortAudio device. `hardware` names the card behind it, where that is known."""
 
     index: int
@@ -48,13 +48,13 @@ def open_portaudio() -> Any:
         return pyaudio.PyAudio()
 
 
-def _device(info: dict[str, Any], way: Way) -> Device:
-    return Device(
+def _device(info: dict[str, Any], way: Way) -> AudioDevice:
+    return AudioDevice(
         info["index"], info["name"], info[f"max{way.title()}Channels"], int(info["defaultSampleRate"])
     )
 
 
-def listed(portaudio: Any, way: Way, converters: bool = False) -> list[Device]:
+def listed(portaudio: Any, way: Way, converters: bool = False) -> list[AudioDevice]:
     """The devices that a person can choose, or else the converters that we have defined."""
     infos = (portaudio.get_device_info_by_index(i) for i in range(portaudio.get_device_count()))
     devices = (_device(info, way) for info in infos)
@@ -65,7 +65,7 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"(?<=. \(hw:)\d+", "", name.casefold())
 
 
-def find(portaudio: Any, way: Way, wanted: str) -> Device:
+def find(portaudio: Any, way: Way, wanted: str) -> AudioDevice:
     devices, name = listed(portaudio, way), wanted.casefold()
     matches = [d for d in devices if d.name.casefold() == name] or [
         d for d in devices if name != "default" and name in d.name.casefold()
@@ -87,13 +87,13 @@ def find(portaudio: Any, way: Way, wanted: str) -> Device:
     raise EarshotError(f'No {thing} matches audio.{way} = "{wanted}".', f"Use part of one of these: {names}.")
 
 
-def _with_hardware(portaudio: Any, way: Way, device: Device) -> Device:
+def _with_hardware(portaudio: Any, way: Way, device: AudioDevice) -> AudioDevice:
     if device.card is not None or (card := libasound.card_behind(device.name, way == "input")) is None:
         return device
     return replace(device, hardware=next((d.name for d in listed(portaudio, way) if d.card == card), ""))
 
 
-def _beside_microphone(portaudio: Any, settings: Audio) -> Device | None:
+def _beside_microphone(portaudio: Any, settings: AudioSettings) -> AudioDevice | None:
     """The output of the card that listens, if it has one."""
     try:
         microphone = find(portaudio, "input", settings.input)
@@ -104,7 +104,7 @@ def _beside_microphone(portaudio: Any, settings: Audio) -> Device | None:
     return next(iter(same or [d for d in speakers if d.card is not None and d.card == microphone.card]), None)
 
 
-def select(portaudio: Any, way: Way, settings: Audio) -> Device:
+def select(portaudio: Any, way: Way, settings: AudioSettings) -> AudioDevice:
     """The device that the settings mean.
 
     ALSA's default is card 0, which on a Pi is often a jack or HDMI with nothing plugged in. Unless it leads
@@ -119,7 +119,9 @@ def select(portaudio: Any, way: Way, settings: Audio) -> Device:
     return _beside_microphone(portaudio, settings) or device
 
 
-def formats(device: Device, way: Way, settings: Audio, other_rate: int | None = None) -> Iterator[Format]:
+def formats(
+    device: AudioDevice, way: Way, settings: AudioSettings, other_rate: int | None = None
+) -> Iterator[CardFormat]:
     """What to try, best first. `other_rate` is that of the direction that is open."""
     title = (device.hardware or device.name).casefold()
     speech = next((number for model, number in SPEECH_CHANNELS.items() if model in title), 1)
@@ -137,12 +139,12 @@ def formats(device: Device, way: Way, settings: Audio, other_rate: int | None = 
         rates, counts = [16_000, 48_000, other_rate or 48_000, device.rate, 44_100], [whole, channel]
     for rate in dict.fromkeys(rates):
         for channels in dict.fromkeys(counts):
-            yield Format(rate, channels, speech if way == "input" else 1)
+            yield CardFormat(rate, channels, speech if way == "input" else 1)
 
 
 def supported(
-    portaudio: Any, device: Device, way: Way, settings: Audio, other_rate: int | None = None
-) -> Iterator[Format]:
+    portaudio: Any, device: AudioDevice, way: Way, settings: AudioSettings, other_rate: int | None = None
+) -> Iterator[CardFormat]:
     """The formats that the device takes at this moment, best first."""
     for form in formats(device, way, settings, other_rate):
         asked = {

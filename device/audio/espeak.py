@@ -5,7 +5,7 @@ import subprocess
 import wave
 
 from device.messages.errors import Fault, ServiceError
-from device.settings.kinds import Language
+from device.settings.sections import Language
 
 # Plain "cmn" reads most characters as English words.
 VOICES = {"en": "en-us", "zh": "cmn-latn-pinyin"}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from device.audio.convert import Resampler, to_samples
-from device.audio.ring import Samples
+from device.audio.ring_buffer import Samples
 from device.messages.base import RATE
 from device.messages.errors import EarshotError, UsageError
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from device.audio.aec.reference import EchoReference
 from device.audio.convert import Floats
-from device.audio.reference import Reference
-from device.audio.track import Depth, Track
+from device.audio.jitter_buffer import JitterBuffer, JitterTarget
 from device.messages.base import Post
 from device.messages.replying import Played, Sounded, Starved
 
@@ -25,7 +25,7 @@ def gain_of(level: int) -> float:
 
 @dataclass
 class _Entry:
-    track: Track
+    track: JitterBuffer
     reply: int | None  # None for a sound that is not an answer, and so is not reported
     alarm: bool = False
     sounded: bool = False
@@ -33,13 +33,13 @@ class _Entry:
 
 
 class Mixer:
-    def __init__(self, post: Post, reference: Reference) -> None:
+    def __init__(self, post: Post, reference: EchoReference) -> None:
         self._post, self._reference = post, reference
         self.rate = 48_000
         self.gain = self.alarm_gain = 1.0
         self._gain = self._last_gain = 1.0
         self.paused = False
-        self.depth = Depth()
+        self.depth = JitterTarget()
         self.blocks = 0
         self._entries: tuple[_Entry, ...] = ()  # replaced whole, so the callback needs no lock
         self._changing = threading.Lock()
@@ -48,18 +48,18 @@ class Mixer:
         self.rate = rate
         self._reference.open(rate)
 
-    def track(self) -> Track:
-        return Track(self.rate, self.depth)
+    def track(self) -> JitterBuffer:
+        return JitterBuffer(self.rate, self.depth)
 
-    def play(self, track: Track, reply: int, alarm: bool = False) -> None:
+    def play(self, track: JitterBuffer, reply: int, alarm: bool = False) -> None:
         with self._changing:
             self._entries = (*self._entries, _Entry(track, reply, alarm))
 
-    def play_first(self, track: Track) -> None:
+    def play_first(self, track: JitterBuffer) -> None:
         with self._changing:
             self._entries = (_Entry(track, None), *(e for e in self._entries if e.reply or not e.track.done))
 
-    def remove(self, track: Track) -> None:
+    def remove(self, track: JitterBuffer) -> None:
         track.drop()
         with self._changing:
             self._entries = tuple(entry for entry in self._entries if entry.track is not track)

@@ -9,35 +9,35 @@ import numpy as np
 import pyaudio
 
 from device.audio import devices, libasound
-from device.audio.card import Format
-from device.audio.devices import Device, Way
+from device.audio.card import CardFormat
+from device.audio.devices import AudioDevice, Way
 from device.messages.errors import EarshotError
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
 
 BOTH: tuple[Way, Way] = ("output", "input")
 # PyAudio's callback, after the stream's format: 16-bit input or None, a frame count, times and status flags.
-Callback = Callable[[Format, Any, int, dict[str, float], int], bytes | None]
+Callback = Callable[[CardFormat, Any, int, dict[str, float], int], bytes | None]
 
 
 @dataclass(frozen=True)
-class Stream:
+class CardStream:
     """One direction, set up but not yet started. `handle` is PyAudio's."""
 
-    device: Device
-    form: Format
+    device: AudioDevice
+    form: CardFormat
     handle: Any
 
     def __str__(self) -> str:
         return f'"{self.device.name}" at {self.form.rate} Hz'
 
 
-class Streams:
+class DuplexStreams:
     """One start of PortAudio, with the devices that the settings choose. Raises EarshotError or OSError."""
 
-    def __init__(self, settings: Audio) -> None:
+    def __init__(self, settings: AudioSettings) -> None:
         self._settings = settings
         self._portaudio = devices.open_portaudio()
-        self._devices: dict[Way, Device] = {}
+        self._devices: dict[Way, AudioDevice] = {}
 
     def close(self) -> None:
         with suppress(OSError):
@@ -56,10 +56,10 @@ class Streams:
                 chosen = {way: devices.select(self._portaudio, way, self._settings) for way in ways}
             self._devices = chosen | {way: self._converter(chosen[way], way) for way in refused}
 
-    def _formats(self, device: Device, way: Way) -> Format | None:
+    def _formats(self, device: AudioDevice, way: Way) -> CardFormat | None:
         return next(devices.supported(self._portaudio, device, way, self._settings), None)
 
-    def _converter(self, device: Device, way: Way) -> Device:
+    def _converter(self, device: AudioDevice, way: Way) -> AudioDevice:
         # A name with no card in it, such as `hdmi`, means the default card, as plain `sysdefault` does.
         wanted = "sysdefault" if device.card is None else f"{devices.CONVERTER}{device.card}"
         for one in devices.listed(self._portaudio, way, converters=device.card is not None):
@@ -76,7 +76,7 @@ class Streams:
             form = self._formats(device := self._devices[way], way)
         return f'"{device.name}"' + (f" at {form.rate} Hz, {form.channels} ch" if form else "")
 
-    def open(self, block_ms: int, callbacks: Mapping[Way, Callback]) -> dict[Way, Stream]:
+    def open(self, block_ms: int, callbacks: Mapping[Way, Callback]) -> dict[Way, CardStream]:
         """The output first: on an I2S card it fixes the input's rate, which is therefore chosen after it."""
         ways = [way for way in BOTH if way in self._devices]
         with libasound.quietly():
@@ -90,7 +90,7 @@ class Streams:
 
     def _open(
         self, ways: list[Way], block_ms: int, callbacks: Mapping[Way, Callback], other_rate: int | None
-    ) -> dict[Way, Stream]:
+    ) -> dict[Way, CardStream]:
         way, rest = ways[0], ways[1:]
         for form in devices.supported(self._portaudio, self._devices[way], way, self._settings, other_rate):
             try:
@@ -104,7 +104,7 @@ class Streams:
             stream.handle.close()
         return {}
 
-    def _stream(self, way: Way, form: Format, block_ms: int, callback: Callback) -> Stream:
+    def _stream(self, way: Way, form: CardFormat, block_ms: int, callback: Callback) -> CardStream:
         device = self._devices[way]
         # PortAudio would dither 24 or 32 bits down to 16, and a dead microphone would seem to hiss.
         wide = way == "input" and not device.converts
@@ -123,11 +123,11 @@ class Streams:
             start=False,
             **{way: True, f"{way}_device_index": device.index},
         )
-        return Stream(device, form, handle)
+        return CardStream(device, form, handle)
 
 
-def check(settings: Audio, way: Way) -> str:
+def check(settings: AudioSettings, way: Way) -> str:
     """Describe the device that the settings choose, or raise EarshotError."""
-    with closing(Streams(settings)) as streams:
+    with closing(DuplexStreams(settings)) as streams:
         streams.select([way])
         return streams.describe(way)

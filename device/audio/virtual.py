@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from device.audio.card import Card, Format, Ports
-from device.audio.ring import Samples
+from device.audio.card import Card, CardFormat, Ports
+from device.audio.ring_buffer import Samples
 from device.messages.base import RATE
 
 OUTPUT_RATE = 24_000
@@ -49,7 +49,9 @@ class VirtualCard(Card):
                 if self._mark and len(self._clip) <= self._mark[0]:
                     self._mark[1]()
                     self._mark = None
-            ports.capture(block.tobytes().ljust(2 * HEARD, b"\0"), Format(RATE, 1), time.monotonic() - due)
+            ports.capture(
+                block.tobytes().ljust(2 * HEARD, b"\0"), CardFormat(RATE, 1), time.monotonic() - due
+            )
             while True:
                 data = ports.render(PLAYED, 0.0)
                 sounding = sounding or any(data)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from html import escape
 
+from device.bench.report import failures, figure, set_up, tally, verdict
 from device.bench.summary import KINDS, STAGES, TOTAL, Document, bars, longest_ms
-from device.bench.words import failures, figure, set_up, tally, verdict
 
 WIDTH, PLOT_LEFT, PLOT_WIDTH, ROW = 900, 130, 450, 20
 COLUMNS = {"median": 660, "p95": 715, "max": 770, "failures": 830}

@@ -13,26 +13,25 @@ import numpy as np
 from device.asr.base import Recogniser, Transcript
 from device.asr.probe import transcribe
 from device.asr.session import PRE_ROLL
-from device.audio.ring import Samples
-from device.bench.questions import Question
+from device.audio.ring_buffer import Samples
+from device.bench.questions import BenchQuestion
 from device.bench.summary import Document, spread
 from device.core.conversation import Conversation
 from device.core.policy import WAITS_MS, Policy
-from device.hearing.detector import Detector
+from device.hearing.detector import SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.messages.base import PER_MS, RATE, Event, Tick
 from device.messages.listening import Flush, Listen, Voiced
 from device.messages.replying import Release
-from device.runtime.reader import Reader
-from device.runtime.sentences import grammar_for
-from device.runtime.texts import Texts
+from device.runtime.components import grammar_for
+from device.runtime.transcripts import Texts, TranscriptAnalyser
 from device.settings.schema import Settings
 
 TAIL = (max(ms for waits in WAITS_MS.values() for ms in waits.values()) + 1000) * PER_MS
 
 
 @dataclass(frozen=True)
-class Ending:
+class TurnEnding:
     """Where the core ended the turn in one recording."""
 
     file: str
@@ -42,21 +41,21 @@ class Ending:
     lost_ms: int  # how much further the speech went; above 0, the speaker was cut off
 
 
-class Trial:
+class PatienceRun:
     def __init__(self, settings: Settings, vad: Silero, recogniser: Recogniser) -> None:
         self._settings, self._vad, self._recogniser = settings, vad, recogniser
-        self._reader = Reader(grammar_for(settings), Texts(), "", lambda: "")
+        self._reader = TranscriptAnalyser(grammar_for(settings), Texts(), "", lambda: "")
         # Text comes only when asked for, whatever the recogniser could do live. No wake word is needed.
         self._policy = replace(Policy.of(settings, recogniser.traits.flush_after_ms, False), mode="open")
-        self._endings: dict[str, list[Ending]] = {patience: [] for patience in WAITS_MS}
+        self._endings: dict[str, list[TurnEnding]] = {patience: [] for patience in WAITS_MS}
         self._files: list[str] = []
 
-    def add(self, question: Question) -> None:
+    def add(self, question: BenchQuestion) -> None:
         gain = 10 ** (self._settings.audio.input_gain_db / 20)
         clip = np.clip(question.clip * gain, -32768, 32767).astype(np.int16)
         clip = np.pad(clip, (0, TAIL + -(len(clip) + TAIL) % FRAME))
         self._vad.reset()
-        detector = Detector(self._vad, self._settings.vad)
+        detector = SpeechDetector(self._vad, self._settings.vad)
         events = [detector.feed(frame) or Tick() for frame in clip.reshape(-1, FRAME)]
         text = cache(partial(self._text, clip))  # the patiences ask at the same pauses
         found = {
@@ -72,7 +71,7 @@ class Trial:
 
     def _play(
         self, name: str, policy: Policy, events: Sequence[Event], text: Callable[[int, int, int], Transcript]
-    ) -> Ending | None:
+    ) -> TurnEnding | None:
         core = Conversation(policy, 0.0)
         last_end = max((event.end for event in events if isinstance(event, Voiced)), default=0)
         start, end, words = 0, 0, ""
@@ -91,7 +90,7 @@ class Trial:
                             pending.append(read(replace(result, covers=command.position, final=True)))
                         case Release():
                             ms = (end, position - end, last_end - end)
-                            return Ending(name, words, *(samples // PER_MS for samples in ms))
+                            return TurnEnding(name, words, *(samples // PER_MS for samples in ms))
         return None
 
     def results(self) -> Document:

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from device.audio.files import CONVERT, read_clip
-from device.audio.ring import Samples
+from device.audio.ring_buffer import Samples
 from device.messages.base import RATE
 from device.messages.errors import EarshotError, UsageError
-from device.runtime.narration import render
+from device.runtime.render import render
 from device.settings.schema import Language, Settings
-from device.store.models import DEFAULT_VOICE, ModelStore
+from device.system.models.store import DEFAULT_VOICE, ModelStore
 from device.tts.base import Voice
-from device.tts.espeak import Espeak
-from device.tts.piper import Piper
+from device.tts.providers.espeak import EspeakVoice
+from device.tts.providers.piper import PiperVoice
 
 # A "tool" question needs an action but is worded so that the grammar leaves it to the LLM.
 # None sets a timer, which would ring over a later turn.
@@ -71,7 +71,7 @@ MIX = ("chat", "command", "chat", "tool")
 
 
 @dataclass(frozen=True)
-class Question:
+class BenchQuestion:
     name: str  # its words, or its file's name
     clip: Samples
     kind: str | None = None  # what it is meant to be; unknown for a recording
@@ -84,21 +84,21 @@ def script(language: Language, turns: int, with_llm: bool) -> list[tuple[str, st
     return [(kind, next(texts[kind])) for kind in itertools.islice(kinds, turns)]
 
 
-def made_up(settings: Settings, turns: int, with_llm: bool) -> list[Question]:
+def made_up(settings: Settings, turns: int, with_llm: bool) -> list[BenchQuestion]:
     lines = script(settings.device.language, turns, with_llm)
     with closing(_voice(settings)) as voice:
         # Halved, since a voice peaks at full scale and a microphone does not.
         clips = {text: render(voice, text, RATE) // 2 for _, text in dict.fromkeys(lines)}
-    return [Question(text, clips[text], kind) for kind, text in lines]
+    return [BenchQuestion(text, clips[text], kind) for kind, text in lines]
 
 
 def _voice(settings: Settings) -> Voice:
     """Never the voice under test, which would be warmed and billed."""
     if settings.device.language != "en":
-        return Espeak(settings.device.language)
+        return EspeakVoice(settings.device.language)
     store = ModelStore(settings.models)
     store.ensure([DEFAULT_VOICE])
-    return Piper(store.voice_file(DEFAULT_VOICE))
+    return PiperVoice(store.voice_file(DEFAULT_VOICE))
 
 
 class Recordings:
@@ -117,14 +117,14 @@ class Recordings:
         self.paths = [p for p in paths if not p.name.startswith(".") and p.suffix.lower() not in self.NOTES]
         self.skipped: list[str] = []  # each names a file and says why
 
-    def __iter__(self) -> Iterator[Question]:
+    def __iter__(self) -> Iterator[BenchQuestion]:
         for path in self.paths:
             try:
                 clip = read_clip(path)
             except EarshotError as error:
                 self.skipped.append(error.cause)
                 continue
-            yield Question(path.name, clip)
+            yield BenchQuestion(path.name, clip)
         if len(self.skipped) == len(self.paths):
             raise UsageError(
                 " ".join([f"{self._folder} has no recording to use.", *self.skipped[:3]]), CONVERT

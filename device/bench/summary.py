@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from device import __version__
-from device.bench.turns import Turn
+from device.bench.turns import BenchTurn
 from device.settings.schema import Settings
 from device.settings.secrets import masked
 from device.settings.walk import leaves
@@ -49,7 +49,7 @@ def heading() -> Document:
     }
 
 
-def _group(turns: Sequence[Turn]) -> Document:
+def _group(turns: Sequence[BenchTurn]) -> Document:
     answered = [turn for turn in turns if turn.status == "answered"]
     failed = [turn for turn in turns if turn.status in FAILURES]
     stages = {
@@ -61,7 +61,7 @@ def _group(turns: Sequence[Turn]) -> Document:
     return {"turns": len(turns), **counts, "stages": stages}
 
 
-def _difference(turns: Sequence[Turn]) -> Document:
+def _difference(turns: Sequence[BenchTurn]) -> Document:
     """B less A, question by question, so that a long question on one side cannot pass for a slow setting."""
     a, b = ({t.number: t.timings_ms for t in turns if t.side == s and t.status == "answered"} for s in "AB")
     pairs = [(a[number], b[number]) for number in a if number in b]
@@ -79,7 +79,7 @@ def _changes(a: Settings, b: Settings) -> dict[str, list[Any]]:
     return {key: [side.get(key) for side in shown] for key in keys}
 
 
-def summarise(sides: Mapping[str, Settings], turns: Sequence[Turn], notes: Sequence[str]) -> Document:
+def summarise(sides: Mapping[str, Settings], turns: Sequence[BenchTurn], notes: Sequence[str]) -> Document:
     notes, groups = list(notes), {}
     for status, why in (("needs_llm", "chat, and there is no LLM"), ("silent", "no answer was called for")):
         if count := sum(turn.status == status for turn in turns):

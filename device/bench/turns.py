@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from device.bench.questions import Question
+from device.bench.questions import BenchQuestion
 from device.messages.errors import EarshotError
 from device.messages.replying import Outcome
-from device.runtime.record import TurnRecord
-from device.runtime.rehearsal import NothingHeard, Rehearsal
+from device.runtime.simulation import NothingHeard, Simulation
+from device.runtime.turn_record import TurnRecord
 from device.settings.schema import Settings
 
 # "silent" is a recording such as "stop", rightly met with no sound. "needs_llm" is one that no command fits.
@@ -20,7 +20,7 @@ Status = Literal["answered", "failed", "unheard", "silent", "needs_llm"]
 
 
 @dataclass(frozen=True)
-class Turn:
+class BenchTurn:
     side: str
     number: int
     question: str
@@ -49,14 +49,14 @@ def disarmed(settings: Settings) -> Settings:
     )
 
 
-def run_turns(sides: Mapping[str, Settings], questions: Sequence[Question]) -> Iterator[Turn]:
+def run_turns(sides: Mapping[str, Settings], questions: Sequence[BenchQuestion]) -> Iterator[BenchTurn]:
     """Each question goes to every side before the next, and the sides take turns to go first."""
     with ExitStack() as stack:
         rehearsals = []
         for side, settings in sides.items():
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="earshot-"))
             safe = replace(disarmed(settings), device=replace(settings.device, state_dir=scratch))
-            rehearsals.append((side, stack.enter_context(Rehearsal(safe))))
+            rehearsals.append((side, stack.enter_context(Simulation(safe))))
         for number, question in enumerate(questions, 1):
             for side, rehearsal in rehearsals:
                 try:
@@ -67,12 +67,12 @@ def run_turns(sides: Mapping[str, Settings], questions: Sequence[Question]) -> I
             rehearsals.reverse()
 
 
-def judge(side: str, number: int, question: Question, outcome: TurnRecord | EarshotError) -> Turn:
+def judge(side: str, number: int, question: BenchQuestion, outcome: TurnRecord | EarshotError) -> BenchTurn:
     meant = question.kind or "unknown"
     status: Status
     if isinstance(outcome, EarshotError):
         status = "unheard" if isinstance(outcome, NothingHeard) else "failed"
-        return Turn(side, number, question.name, meant, status, part="asr", error=str(outcome))
+        return BenchTurn(side, number, question.name, meant, status, part="asr", error=str(outcome))
     report = outcome.report
     kind = outcome.kind if outcome.heard and outcome.kind != "hint" else meant
     part = error = ""
@@ -88,7 +88,7 @@ def judge(side: str, number: int, question: Question, outcome: TurnRecord | Ears
         status = "answered"
     else:
         status, part, error = "failed", "asr", "More sound came before the answer, and was taken for speech."
-    return Turn(
+    return BenchTurn(
         side,
         number,
         question.name,

@@ -4,12 +4,12 @@ import argparse
 from contextlib import ExitStack
 from pathlib import Path
 
-from device.board import logs
 from device.cli.output import print_json, table
 from device.messages.errors import UsageError
 from device.settings.load import Loaded
 from device.settings.secrets import secrets
-from device.store.models import ModelStore, needed
+from device.system.board import logs
+from device.system.models.store import ModelStore, needed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +22,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
-    from device.answer.history import LONGEST_QUESTION
+    from device.answer.llm.history import LONGEST_QUESTION
     from device.audio.files import read_clip, wav_writer
     from device.audio.virtual import OUTPUT_RATE
-    from device.runtime.rehearsal import Rehearsal
+    from device.runtime.simulation import Simulation
 
     settings = loaded.settings
     logs.set_up("debug" if settings.log.level == "debug" else "error", secrets(settings))
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     ModelStore(settings.models).ensure(needed(settings))
     with ExitStack() as stack:
         out = stack.enter_context(wav_writer(args.out, OUTPUT_RATE)) if args.out else None
-        rehearsal = Rehearsal(settings, hear=clip is not None)
+        rehearsal = Simulation(settings, hear=clip is not None)
         sound: list[bytes] = []
         rehearsal.record(sound.append if out else None)
         with rehearsal:

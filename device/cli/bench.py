@@ -6,17 +6,75 @@ import json
 import os
 import time
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from device.board import logs
+from device.asr.registry import recogniser_from
+from device.bench.patience import PatienceRun
+from device.bench.questions import Recordings
+from device.bench.report import figure
+from device.bench.summary import heading
 from device.cli.output import print_json, progress, table
-from device.messages.errors import UsageError
+from device.hearing.silero import Silero
+from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded, load
 from device.settings.schema import Settings
 from device.settings.secrets import secrets
-from device.store.files import write_atomically
-from device.store.models import ModelStore, needed
+from device.system.board import logs
+from device.system.models.store import VAD, ModelStore, local_recogniser, needed
+from device.system.store.files import write_atomically
+
+
+def _run_patience(folder: Path, settings: Settings, as_json: bool) -> int:
+
+    recordings, store = Recordings(folder), ModelStore(settings.models)
+    store.ensure(name for name in needed(settings) if name in (VAD, local_recogniser(settings)))
+    notes, status = [], 0
+    with closing(recogniser_from(settings.asr, settings)) as recogniser:
+        recogniser.start()
+        trial = PatienceRun(settings, Silero(store.path(VAD)), recogniser)
+        for number, question in enumerate(recordings, 1):
+            progress(f"{number + len(recordings.skipped):>3}/{len(recordings.paths)}  {question.name}")
+            try:
+                trial.add(question)
+            except EarshotError as error:
+                if number == 1:
+                    raise
+                notes.append(f"Stopped at {question.name}: {error}")
+                status = 1
+                break
+    notes += [f"Skipped: {why}" for why in recordings.skipped]
+    document = heading() | {"asr": settings.asr.provider, "notes": notes} | trial.results()
+    if as_json:
+        print_json(document)
+    else:
+        _show(document, settings.turn.patience)
+    return status
+
+
+def _show(document: dict[str, Any], in_use: str) -> None:
+
+    rows, details = [("turn.patience", "cut off", "unheard", "wait median", "p95", "max, ms")], []
+    for patience, result in document["patience"].items():
+        median, p95, most = map(figure, result["wait_ms"].values())
+        label = f"{patience} (in use)" if patience == in_use else patience
+        cut = f"{len(result['cut_offs'])} of {document['recordings']}"
+        rows.append((label, cut, str(len(result["unheard"])), median, p95, most))
+        details += [
+            (
+                patience,
+                f"{one['file']}: cut at {one['at_ms'] / 1000:.2f} s "
+                f'with {one["lost_ms"] / 1000:.2f} s to go, after "{one["heard"]}"',
+            )
+            for one in result["cut_offs"]
+        ]
+        if result["unheard"]:
+            details.append((patience, f"no words found in {', '.join(result['unheard'])}"))
+    print(
+        "\n\n".join(table(some) for some in (rows, details, [(note,) for note in document["notes"]]) if some)
+    )
+
 
 TURNS, MOST_TURNS = 20, 1000
 INTERRUPTED = 130
@@ -47,9 +105,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     hidden = [secret for settings in sides.values() for secret in secrets(settings)]
     logs.set_up("debug" if loaded.settings.log.level == "debug" else "error", hidden)
     if args.patience:
-        from device.cli import bench_patience
-
-        return bench_patience.run(args.patience, loaded.settings, args.json)
+        return _run_patience(args.patience, loaded.settings, args.json)
     return _speed(args, sides)
 
 
@@ -95,11 +151,11 @@ def _save(stem: Path, document: dict[str, Any]) -> bool:
 
 
 def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
-    from device.bench import words
+    from device.bench import report as words
     from device.bench.questions import Recordings, made_up
+    from device.bench.report import waterfall
     from device.bench.summary import TOTAL, summarise
     from device.bench.turns import disarmed, run_turns
-    from device.bench.waterfall import waterfall
 
     count = TURNS if args.turns is None else args.turns
     if not 1 <= count <= MOST_TURNS:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from device.cli import doctor
 from device.cli.output import print_json, table
-from device.control.client import find_daemon, request
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
+from device.system.control import find_daemon, request
 
 MOST_LOGS = 8
 

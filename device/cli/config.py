@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(loaded: Loaded, as_json: bool) -> None:
-    from device.asr.table import unknown_models
+    from device.asr.registry import unknown_models
 
     for check in CHECKS.values():
         check(loaded.settings)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from device.cli.output import print_json, table
 from device.settings.load import Loaded
-from device.store.models import ModelStore, needed
+from device.system.models.store import ModelStore, needed
 
 QUESTIONS = {
     "en": (
@@ -28,9 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     from device.messages.base import RATE
-    from device.runtime.narration import render
-    from device.runtime.rehearsal import Rehearsal
-    from device.tts.table import voice_for
+    from device.runtime.render import render
+    from device.runtime.simulation import Simulation
+    from device.tts.registry import voice_for
 
     settings = loaded.settings
     ModelStore(settings.models).ensure(needed(settings))
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     turns = []
     with tempfile.TemporaryDirectory(prefix="earshot-") as scratch:
         settings = replace(settings, device=replace(settings.device, state_dir=scratch))
-        with Rehearsal(settings) as rehearsal:
+        with Simulation(settings) as rehearsal:
             for text, clip in clips.items():
                 turns.append(turn := rehearsal.speak(clip))
                 ms = turn.report.timings_ms

@@ -7,8 +7,8 @@ from contextlib import closing
 from typing import Any
 
 from device.cli.output import WIDTH, paint, print_json, progress, table
-from device.control.client import find_daemon
 from device.settings.load import Loaded
+from device.system.control import find_daemon
 
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
@@ -28,8 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def examine(loaded: Loaded, tests: tuple[str, ...] = ()) -> dict[str, Any]:
     began = time.monotonic()
-    from device.diagnose.checks import TIMEOUT_S
-    from device.runtime.checkup import Holder, check_up
+    from device.api.doctor import Holder, check_up
+    from device.diagnose.doctor.checks import TIMEOUT_S
 
     deadline = began + TIMEOUT_S
     with closing(Holder(loaded.settings, find_daemon(loaded), deadline)) as holder:

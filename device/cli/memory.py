@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import structs
 
 from device.cli.output import plain, print_json
-from device.control.client import NoDaemon, find_daemon, request
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
 from device.settings.schema import Settings
+from device.system.control import NoDaemon, find_daemon, request
 
 REQUEST_TIMEOUT_S = 15.0
 
@@ -31,17 +31,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _directly(settings: Settings, state_dir: Path, name: str) -> str:
-    from device.actions.base import Door
-    from device.actions.household import Hooks, Household
-    from device.diagnose.traces_shelf import Shelf
+    from device.actions.base import HouseholdHooks, Source
+    from device.actions.household import Household
+    from device.diagnose.tracing.store import TraceStore
 
     folder = state_dir / "memory"
     if os.path.exists(folder) and not os.access(folder, os.R_OK | os.X_OK):
         raise EarshotError(f"You may not read {folder}.", "Use sudo.")
     # What was kept before memory was turned off can still be listed.
     stored = Settings(device=structs.replace(settings.device, state_dir=str(state_dir)))
-    hooks = Hooks(lambda: None, lambda *_: None, lambda *_: False, lambda: None, Shelf(state_dir).erase)
-    return Household(stored, _NoVolume(), hooks).actions.run(name, {}, Door.CLI)
+    hooks = HouseholdHooks(
+        lambda: None, lambda *_: None, lambda *_: False, lambda: None, TraceStore(state_dir).erase
+    )
+    return Household(stored, _NoVolume(), hooks).actions.run(name, {}, Source.CLI)
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:

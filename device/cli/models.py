@@ -6,8 +6,7 @@ from pathlib import Path
 from device.cli.output import plain, print_json, progress, table
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
-from device.store.models import ModelStore, in_reserve, needed
-from device.store.progress import StderrProgress
+from device.system.models.store import ModelStore, StderrProgress, in_reserve, needed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from device.cli.monitor_views import Lines, Screen
 from device.cli.output import is_terminal
-from device.control.client import find_daemon, request
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
+from device.system.control import find_daemon, request
 
 EVERY_S = 0.1
 RETRY_S = 0.5

@@ -3,8 +3,8 @@
 import argparse
 
 from device.cli.output import print_json
-from device.control.client import find_daemon, request
 from device.settings.load import Loaded
+from device.system.control import find_daemon, request
 
 WAIT_S = 620  # new settings may need a model fetched
 

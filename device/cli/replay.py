@@ -10,8 +10,8 @@ import msgspec
 from device.cli.output import paint, print_json, table
 from device.cli.turn_text import heading
 from device.cli.turns import fetch
-from device.diagnose.traces_replay import Decision, Message, replay
-from device.diagnose.traces_shelf import listed
+from device.diagnose.tracing.replay import Decision, Message, replay
+from device.diagnose.tracing.store import listed
 from device.settings.load import Loaded
 
 _FRAMES = {"Voiced": "speech", "Quiet": "quiet", "Onset": "a sound"}

@@ -12,12 +12,13 @@ from types import FrameType
 from typing import Any
 
 from device.audio import priority
-from device.board import heap, logs
 from device.cli.output import complain
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded, load
 from device.settings.secrets import secrets
-from device.store.models import ModelStore, needed
+from device.system.board import logs
+from device.system.board import process as heap
+from device.system.models.store import ModelStore, needed
 
 log = logging.getLogger(__name__)
 
@@ -81,13 +82,13 @@ def _serve(args: argparse.Namespace, loaded: Loaded, hangups: _Hangups) -> bool:
 
     def start() -> bool:
         ModelStore(loaded.settings.models).ensure(needed(loaded.settings))
-        from device.runtime.daemon import Daemon
+        from device.daemon import Daemon
 
         return Daemon(loaded, load_again).run(hangups.take, _before_restart)
 
     if not loaded.settings.mqtt.url:
         return start()
-    from device.fleet.pushes import start_or_roll_back
+    from device.api.mqtt.pushed_settings import start_or_roll_back
 
     return start_or_roll_back(Path(loaded.settings.device.state_dir), start)
 

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 from device.cli.output import print_json, progress
-from device.control.client import find_daemon, request
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
 from device.settings.reading import marked_encoding
+from device.system.control import find_daemon, request
 
 REQUEST_TIMEOUT_S = 12.0
 QUEUED_TIMEOUT_S, POLL_S = 120.0, 0.2
@@ -45,8 +45,8 @@ def _say(state_dir: Path, text: str, args: argparse.Namespace) -> None:
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     text = _piped() if args.text == "-" else args.text.encode(errors="ignore").decode()
     if args.out:
-        from device.runtime.narration import narrate
-        from device.store.models import ModelStore, needed
+        from device.runtime.render import narrate
+        from device.system.models.store import ModelStore, needed
 
         ModelStore(loaded.settings.models).ensure(needed(loaded.settings))
         result = {"out": str(args.out), "seconds": round(narrate(loaded.settings, text, args.out), 2)}

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from device.cli.output import plain, print_json, table
 from device.messages.errors import UsageError
-from device.settings import places
+from device.settings import paths as places
 from device.settings.reading import read_text
 from device.settings.secrets import is_secret
-from device.setup.questions import STEPS
+from device.setup.steps import STEPS
 
 _SOUND = ("microphone", "speaker")
 

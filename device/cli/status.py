@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from device.cli.output import paint, print_json, table
-from device.control.client import NoDaemon, choose, find_daemon, request
+from device.system.control import NoDaemon, choose, find_daemon, request
 
 if TYPE_CHECKING:
     import argparse

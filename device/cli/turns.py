@@ -8,11 +8,11 @@ from typing import Any
 
 from device.cli.output import WIDTH, fit, paint, print_json, table
 from device.cli.turn_text import STAGES, Turn, heading, outcome, providers, remark, waterfall
-from device.control.client import NoDaemon, find_daemon, request
-from device.diagnose import traces
-from device.diagnose.traces_shelf import Shelf, listed
+from device.diagnose.tracing import format as traces
+from device.diagnose.tracing.store import TraceStore, listed
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
+from device.system.control import NoDaemon, find_daemon, request
 
 REQUEST_TIMEOUT_S = 15.0
 INDENT = 9
@@ -36,7 +36,7 @@ def fetch(loaded: Loaded, turn: str) -> traces.Trace:
     try:
         data = request(state_dir, "trace", {"id": turn}, REQUEST_TIMEOUT_S)["trace"].encode()
     except NoDaemon:
-        data = Shelf(state_dir).find(turn)
+        data = TraceStore(state_dir).find(turn)
     return traces.parse(data, f"The trace of {turn or 'the last turn'}")
 
 
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         try:
             document = request(state_dir, "turns", {"count": args.last}, REQUEST_TIMEOUT_S)
         except NoDaemon:
-            document = Shelf(state_dir).recent(args.last)
+            document = TraceStore(state_dir).recent(args.last)
         lines = list(_listing(document))
     if args.json:
         print_json(document)
@@ -71,7 +71,7 @@ def _erase(state_dir: Path) -> None:
         request(state_dir, "erase_traces", {}, REQUEST_TIMEOUT_S)
     except NoDaemon:
         try:
-            Shelf(state_dir).erase()
+            TraceStore(state_dir).erase()
         except OSError as error:
             raise EarshotError(f"Cannot erase the traces: {error.strerror}.", "Use sudo.") from None
 

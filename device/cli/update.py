@@ -12,14 +12,13 @@ from device import __version__
 from device.cli.output import plain, print_json, table
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
-from device.store.files import replacing
-from device.trust.keys import keys_in_force
+from device.system.crypto.keys import keys_in_force
+from device.system.store.files import replacing
 from device.update.guard import owners_settings
-from device.update.layout import UPDATER, Layout
-from device.update.record import UNDER_WAY, Record, read_record
+from device.update.layout import UNDER_WAY, UPDATER, InstallLayout, UpdateRecord, read_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
 
-LAYOUT = Layout()
+LAYOUT = InstallLayout()
 POLL_S = 0.5
 _WORDS = {
     "idle": "none yet",
@@ -72,7 +71,7 @@ def _hand_over(path: Path) -> None:
     _systemctl("start")
 
 
-def _follow(after: int) -> Record:
+def _follow(after: int) -> UpdateRecord:
     print("The update goes on if you leave with Ctrl-C.", file=sys.stderr)
     shown, misses = "", 0
     while True:

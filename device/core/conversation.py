@@ -28,6 +28,7 @@ from device.messages.listening import (
     Prepare,
     Quiet,
     Refresh,
+    Shape,
     StopListening,
     Voiced,
 )
@@ -44,7 +45,6 @@ from device.messages.replying import (
     Typed,
     WantsToAct,
 )
-from device.messages.words import Shape
 
 ONSET_MS = 130  # an onset that is not speech by then was a click
 ONSET_TIMEOUT_S = 1.0

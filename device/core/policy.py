@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from device.messages.words import Shape
+from device.messages.listening import Shape
 from device.settings.schema import Patience, Settings
 
 

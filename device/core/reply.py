@@ -10,7 +10,7 @@ from math import inf
 from device.core.policy import Policy
 from device.messages.base import Command
 from device.messages.errors import Fault
-from device.messages.listening import Heard
+from device.messages.listening import Heard, Phrase
 from device.messages.replying import (
     Acknowledge,
     Announced,
@@ -29,7 +29,6 @@ from device.messages.replying import (
     Starved,
     WantsToAct,
 )
-from device.messages.words import Phrase
 
 APOLOGY_TIMEOUT_S = 6.0
 FALLBACK_TIMEOUTS = 2  # of the first audio: one to load a model, and one to use it

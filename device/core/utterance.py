@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from device.core.policy import Policy
 from device.messages.base import PER_MS, Command
 from device.messages.errors import Fault
-from device.messages.listening import Flush, Heard, KeepListening, Quiet, Trust, Voiced
-from device.messages.words import Shape
+from device.messages.listening import Flush, Heard, KeepListening, Quiet, Shape, Trust, Voiced
 
 FRAME_MS = 32
 STIRRING_GRACE_MS = 100  # time for the VAD to judge a sound that starts just as the wait runs out

@@ -1,1 +1,1 @@
-"""The checks behind `earshot doctor`."""
+"""The technician's tools: doctor, traces and the support bundle."""

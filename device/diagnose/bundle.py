@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from device import __version__
-from device.diagnose import traces
-from device.diagnose.checks import in_background
+from device.diagnose.doctor.checks import in_background
 from device.diagnose.machine import Machine
 from device.diagnose.scrub import Scrubber
+from device.diagnose.tracing import format as traces
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
 from device.settings.reading import read_text, read_toml
 from device.settings.secrets import is_secret, masked, secrets, secrets_in
 from device.settings.walk import leaves
-from device.store.files import replacing
+from device.system.store.files import replacing
 
 VERSION = 1
 FOLDER = "earshot-bundle"

@@ -1,1 +1,1 @@
-"""MQTT: status, health and turns."""
+"""The fleet manager's tools, which run on another machine. The daemon never imports them."""

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from device.audio.convert import Floats
-from device.audio.echo import Echo
-from device.audio.ring import Ring
-from device.audio.spectrum import mel_filters
+from device.audio.aec.canceller import EchoCanceller
+from device.audio.convert import Floats, mel_filters
+from device.audio.ring_buffer import RingBuffer
 from device.hearing.silero import FRAME
 from device.messages.attention import StopWord
 from device.messages.base import PER_MS
-from device.workers.onnx import open_session
+from device.system.workers.onnx import open_session
 
 MODEL = Path(__file__).with_name("barge_in.onnx")
 HOP, BANDS = FRAME // 2, 40
@@ -47,7 +46,7 @@ def features(signals: Floats, progress: Floats) -> Floats:
 class BargeIn:
     """Scores each frame for near-end speech and for the word "stop". It runs only while it is fed."""
 
-    def __init__(self, ring: Ring, echo: Echo) -> None:
+    def __init__(self, ring: RingBuffer, echo: EchoCanceller) -> None:
         self._ring, self._echo = ring, echo
         self._session = open_session(MODEL)
         self._position = 0

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from device.audio.convert import Floats
-from device.audio.ring import Samples
-from device.hearing.focus import WORD_FRAMES, Focus
-from device.hearing.level import OVER_FLOOR_DB, Level
+from device.audio.ring_buffer import Samples
+from device.hearing.focus import WORD_FRAMES, TalkerFocus
+from device.hearing.level import OVER_FLOOR_DB, LevelTracker
 from device.hearing.silero import FRAME, Silero
 from device.messages.attention import Woke
 from device.messages.base import PER_MS, RATE
 from device.messages.listening import Onset, Quiet, Voiced
-from device.settings.schema import Vad
+from device.settings.schema import VadSettings
 
 QUIET_REPORTED = 5 * RATE  # longer than any wait for the end of a turn
 CLEAR, NEARLY_CLEAR = 0.9, 0.89
@@ -28,15 +28,18 @@ GATE_AFTER = 30  # calm frames
 GATE_BACKLOG = 4
 
 
-class Detector:
+class SpeechDetector:
     """Finds speech and its edges, from the VAD's score and the loudness of each frame."""
 
     def __init__(
-        self, vad: Silero, settings: Vad, time_of: Callable[[int], float] = lambda position: position / RATE
+        self,
+        vad: Silero,
+        settings: VadSettings,
+        time_of: Callable[[int], float] = lambda position: position / RATE,
     ) -> None:
         self._vad, self._settings, self._time_of = vad, settings, time_of
-        self.level = Level()
-        self.focus = Focus()
+        self.level = LevelTracker()
+        self.focus = TalkerFocus()
         self.position = 0
         self.speaking = False
         self.vad_agrees = False  # Silero itself takes the latest frame for speech, and it is no echo
@@ -134,10 +137,10 @@ class Detector:
             self.resets += 1
 
 
-def speech_span(vad: Silero, settings: Vad, clip: Samples) -> tuple[int, int] | None:
+def speech_span(vad: Silero, settings: VadSettings, clip: Samples) -> tuple[int, int] | None:
     """Where the speech in a recording begins and ends."""
     vad.reset()
-    detector = Detector(vad, settings)
+    detector = SpeechDetector(vad, settings)
     padded = np.pad(clip, (0, 2 * FRAME - len(clip) % FRAME))
     voiced = [e for e in map(detector.feed, padded.reshape(-1, FRAME)) if isinstance(e, Voiced)]
     return (voiced[0].start, min(len(clip), voiced[-1].end)) if voiced else None

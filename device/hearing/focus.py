@@ -21,7 +21,7 @@ FAR_DB = 12  # one person's usual level is closer than this to their own peak
 WORD_RANGE_DB = 25
 
 
-class Focus:
+class TalkerFocus:
     def __init__(self) -> None:
         self.engaged = False  # set from any thread: a conversation is going on, and is no other talk
         self.crowded = False

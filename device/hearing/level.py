@@ -27,7 +27,7 @@ FLOOR_RISE, FLOOR_FALL = 0.02, 0.1
 SILENCE_DB = 0.0  # one step of a 16-bit sample
 
 
-class Level:
+class LevelTracker:
     """Decibels above one step."""
 
     def __init__(self) -> None:

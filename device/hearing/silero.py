@@ -6,7 +6,7 @@ import numpy as np
 
 from device.audio.convert import Floats
 from device.messages.base import RATE
-from device.workers.onnx import open_session
+from device.system.workers.onnx import open_session
 
 FRAME = 512
 CONTEXT = 64

@@ -13,7 +13,7 @@ from pymicro_wakeword import MicroWakeWord, MicroWakeWordFeatures
 from pymicro_wakeword.wakeword import TfLiteWakeWord
 
 from device.messages.errors import UsageError
-from device.settings.schema import Listen
+from device.settings.schema import ListenSettings
 
 _PACKAGE = Path(pymicro_wakeword.__file__).parent
 BANDS = 40
@@ -139,7 +139,7 @@ class WakeWord:
     the word. So a near miss gets a second look: a fresh model hears it again, with silence after it.
     """
 
-    def __init__(self, settings: Listen) -> None:
+    def __init__(self, settings: ListenSettings) -> None:
         path, card = _find(settings.wake_word)
         self._live = _Scorer(path, card)
         self._second = _Scorer(path, card) if path.stem in LOOKED_AT_TWICE else None

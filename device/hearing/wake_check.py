@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from device.audio.ring import Ring, Samples
+from device.audio.ring_buffer import RingBuffer, Samples
 from device.hearing.wake import WakeWord
 from device.messages.base import PER_MS, RATE
 from device.messages.errors import EarshotError
@@ -25,7 +25,7 @@ class WakeCheck:
     One check runs at a time, on a thread of its own. `recogniser` is `Recogniser.surprise_at`.
     """
 
-    def __init__(self, word: WakeWord, ring: Ring) -> None:
+    def __init__(self, word: WakeWord, ring: RingBuffer) -> None:
         self._word, self._ring = word, ring
         self.recogniser: Callable[[str, bytes], float | None] = lambda phrase, pcm: None
         self.checking: threading.Thread | None = None

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from device.messages.base import Command, Event
 from device.messages.errors import Fault
-from device.messages.words import Phrase
+from device.messages.listening import Phrase
 
 
 class Stage(StrEnum):

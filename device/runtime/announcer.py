@@ -5,11 +5,11 @@ import threading
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from device.answer.clauses import split
+from device.answer.speech.clauses import split
 from device.messages.base import Command, Post
 from device.messages.errors import EarshotError, Fault, UsageError
 from device.messages.replying import Announce, Announced, Apologise, Drop, Part, Read
-from device.runtime.faults import Faults
+from device.runtime.health.problems import Faults
 
 LONGEST_TEXT = 100_000
 MOST_KEPT = 128  # outcomes that can still be asked for; far fewer texts can be queued

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from device.actions import Door
+from device.actions import Source
 from device.audio.card import Card, Ports
 from device.core.conversation import Conversation
 from device.core.policy import Policy
@@ -32,11 +32,11 @@ from device.messages.replying import (
     Think,
     Typed,
 )
-from device.runtime.parts import Parts, Publish
-from device.runtime.record import TurnRecord
-from device.runtime.recorder import Recorder
+from device.runtime.components import Components, Publish
+from device.runtime.trace_recorder import TraceRecorder
+from device.runtime.turn_record import TurnRecord
 from device.settings.schema import Settings
-from device.workers.lasting import Lasting
+from device.system.workers.threads import RestartableThread
 
 log = logging.getLogger(__name__)
 
@@ -58,19 +58,19 @@ class Pipeline:
         self.settings, self.card, self._on_turn = settings, card, on_turn
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._boot = secrets.token_hex(4)
-        self.thread = Lasting("loop", self._run, self._mend)
+        self.thread = RestartableThread("loop", self._run, self._mend)
         self._todo: Iterator[Command] = iter(())
         self._first: Event = Tick()
         self._closing = self._retune = False
         self.steps, self._stepping = 0, False
         self.state = "starting"
         self.on_state: Callable[[], None] = lambda: None
-        self.parts = Parts(settings, self.post, publish)
+        self.parts = Components(settings, self.post, publish)
         self.on_step: OnStep | None = None  # only while someone watches
         self._traced = publish is not None  # a rehearsal must not push the real turns out
         self._ended: TurnRecord | None = None
         state_dir = Path(settings.device.state_dir)
-        self.recorder = Recorder(self.parts, state_dir, self._boot, lambda: self.settings.privacy)
+        self.recorder = TraceRecorder(self.parts, state_dir, self._boot, lambda: self.settings.privacy)
         self.parts.on_erased = self.recorder.erase
         self.parts.ears.on_near_miss = self.recorder.near_miss
 
@@ -178,7 +178,7 @@ class Pipeline:
             case Ring():
                 parts.replier.ring(command.reply, parts.household.timers.ringing)
             case Hush():
-                stop = partial(parts.household.actions.run, "stop_ringing", {}, Door.BUTTON)
+                stop = partial(parts.household.actions.run, "stop_ringing", {}, Source.BUTTON)
                 threading.Thread(target=stop, name="hush", daemon=True).start()
             case Prepare():
                 parts.listener.spare.prepare()

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from device.answer.grammar import Grammar
-from device.answer.guide import Guide
-from device.asr.guided import Decoded, decode
-from device.asr.moonshine import RATE, Moonshine
+from device.answer.intents.biasing import AsrBias
+from device.answer.intents.grammar import Grammar
+from device.asr.engines.biased_decoding import Decoded, decode
+from device.asr.engines.moonshine import RATE, Moonshine
 from device.messages.errors import UsageError
-from device.workers.child import serve
+from device.system.workers.protocol import serve
 
 SLICE_S = 0.02
 
@@ -25,9 +25,9 @@ SLICE_S = 0.02
 def main() -> None:
     model = Moonshine(Path(sys.argv[1]))
     try:
-        guide = Guide(Grammar("en", sys.argv[2]))
+        guide = AsrBias(Grammar("en", sys.argv[2]))
     except UsageError:  # the daemon reports that; a file spoilt since it started must not leave it deaf
-        guide = Guide(Grammar("en"))
+        guide = AsrBias(Grammar("en"))
     model.transcribe(np.zeros(RATE, np.float32))
     work: Iterator[Decoded | None] = iter(())
 

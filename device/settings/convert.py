@@ -12,10 +12,10 @@ import msgspec
 from msgspec import inspect as kinds
 
 from device.messages.errors import UsageError
-from device.settings.kinds import TRUTH
 from device.settings.reading import WrittenFloat
 from device.settings.schema import Settings
 from device.settings.secrets import is_secret, mask
+from device.settings.sections import TRUTH
 from device.settings.walk import leaves
 
 MAX_DEPTH = 16

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from device.messages.errors import UsageError
-from device.settings import places
+from device.settings import paths as places
 from device.settings.reading import read_text, read_toml
 
 _VARIABLE = "EARSHOT_DEVICE_STATE_DIR"

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from device.messages.errors import UsageError
-from device.settings import places
+from device.settings import paths as places
 from device.settings.convert import MAX_DEPTH, Converter, Unquoted, nearest
+from device.settings.layers import DEFAULT as DEFAULT
+from device.settings.layers import FLEET as FLEET
+from device.settings.layers import Layer, LayerStack, has_path
 from device.settings.reading import read_toml
 from device.settings.rules import breaches
 from device.settings.schema import Settings
-from device.settings.stack import DEFAULT as DEFAULT
-from device.settings.stack import FLEET as FLEET
-from device.settings.stack import Layer, Stack, has_path
 from device.settings.walk import leaves
 
 _PREFIX = "EARSHOT_"
@@ -63,8 +63,8 @@ class _Sources:
         self._below = [Layer(str(file), read_toml(file), file.parent)] if file else []
         self._above = [*_variables(environ), *map(_override, overrides)]
 
-    def stack(self, pushed: Mapping[str, Any]) -> Stack:
-        stack = Stack()
+    def stack(self, pushed: Mapping[str, Any]) -> LayerStack:
+        stack = LayerStack()
         for layer in self._below:
             stack.add(layer)
         if pushed:
@@ -81,7 +81,7 @@ class _Sources:
         )
         return stack
 
-    def finish(self, stack: Stack, read_files: bool, ignored: str = "") -> Loaded:
+    def finish(self, stack: LayerStack, read_files: bool, ignored: str = "") -> Loaded:
         if read_files:
             stack.read_files(self._environ.get("CREDENTIALS_DIRECTORY", ""))
         settings = stack.settings()
@@ -94,7 +94,7 @@ class _Sources:
 def _usable(state_dir: Path) -> tuple[dict[str, Any], list[str]]:
     """The pushed values, and the names left out: a later release may have stored some that this one lacks."""
     from device.settings import pushed
-    from device.settings.remote import pushable
+    from device.settings.pushed import pushable
 
     values, left_out = pushed.read(state_dir).values.settings, []
     # What the service can write must not make root open a file.

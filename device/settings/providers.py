@@ -25,7 +25,7 @@ class Preset(NamedTuple):
         return any(fnmatchcase(host, pattern) for pattern in self.hosts)
 
 
-class Row(NamedTuple):
+class ProviderRow(NamedTuple):
     schemes: tuple[str, ...] = ()  # that its `url` may have
     asks: str = ""  # the settings that `earshot setup` asks for
     maker: str = ""
@@ -33,31 +33,31 @@ class Row(NamedTuple):
 
 
 ASR = {
-    "local": Row(),
-    "deepgram": Row(WEBSOCKET, "api_key", "Deepgram"),
-    "doubao": Row(WEBSOCKET, "api_key app_id", "Doubao"),
-    "azure": Row(WEBSOCKET, "region api_key", "Azure"),
-    "openai_realtime": Row(WEBSOCKET, "api_key", "OpenAiRealtime"),
-    "openai": Row(HTTP, "url api_key model", "OpenAi"),
-    "wyoming": Row(TCP, "url", "Wyoming"),
+    "local": ProviderRow(),
+    "deepgram": ProviderRow(WEBSOCKET, "api_key", "Deepgram"),
+    "doubao": ProviderRow(WEBSOCKET, "api_key app_id", "Doubao"),
+    "azure": ProviderRow(WEBSOCKET, "region api_key", "Azure"),
+    "openai_realtime": ProviderRow(WEBSOCKET, "api_key", "OpenAiRealtime"),
+    "openai": ProviderRow(HTTP, "url api_key model", "OpenAi"),
+    "wyoming": ProviderRow(TCP, "url", "Wyoming"),
 }
 TTS = {
-    "piper": Row(),
-    "openai": Row(HTTP, "url api_key model voice", "OpenAiVoice"),
-    "doubao": Row(WEBSOCKET, "api_key app_id voice", "DoubaoVoice"),
-    "azure": Row(HTTP + WEBSOCKET, "region api_key voice", "AzureVoice"),
-    "kokoro": Row(WEBSOCKET + HTTP, "url voice", "kokoro_voice"),
-    "voicebox": Row(HTTP, "url voice", "VoiceboxVoice"),
-    "wyoming": Row(TCP, "url voice", "WyomingVoice"),
+    "piper": ProviderRow(),
+    "openai": ProviderRow(HTTP, "url api_key model voice", "OpenAiVoice"),
+    "doubao": ProviderRow(WEBSOCKET, "api_key app_id voice", "DoubaoVoice"),
+    "azure": ProviderRow(HTTP + WEBSOCKET, "region api_key voice", "AzureVoice"),
+    "kokoro": ProviderRow(WEBSOCKET + HTTP, "url voice", "kokoro_voice"),
+    "voicebox": ProviderRow(HTTP, "url voice", "VoiceboxVoice"),
+    "wyoming": ProviderRow(TCP, "url voice", "WyomingVoice"),
 }
 
 
-def _chat(asks: str, url: str, no_thinking: dict[str, Any], *hosts: str, **more: Any) -> Row:
-    return Row(HTTP, asks, preset=Preset(url, no_thinking, hosts, **more))
+def _chat(asks: str, url: str, no_thinking: dict[str, Any], *hosts: str, **more: Any) -> ProviderRow:
+    return ProviderRow(HTTP, asks, preset=Preset(url, no_thinking, hosts, **more))
 
 
 LLM = {
-    "none": Row(),
+    "none": ProviderRow(),
     "openai": _chat(
         "url api_key model",
         "https://api.openai.com/v1",
@@ -122,7 +122,7 @@ LLM = {
     "llamacpp": _chat(
         "url", "http://127.0.0.1:8080/v1", {"chat_template_kwargs": {"enable_thinking": False}}
     ),
-    "homeassistant": Row(HTTP, "url api_key"),
+    "homeassistant": ProviderRow(HTTP, "url api_key"),
 }
 STAGES = {"asr": ASR, "llm": LLM, "tts": TTS}
 PRESETS = {name: row.preset for name, row in LLM.items() if row.preset}
@@ -135,8 +135,8 @@ else:
     AsrName, LlmName, TtsName = (Literal[tuple(table)] for table in (ASR, LLM, TTS))
 
 
-def row_of(section: str, provider: str) -> Row:
+def row_of(section: str, provider: str) -> ProviderRow:
     """An empty one for a section that has no providers."""
     if section == "homeassistant":
         return LLM[section]
-    return STAGES.get(section, {}).get(provider, Row())
+    return STAGES.get(section, {}).get(provider, ProviderRow())

@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 
 from device.settings.hours import within
 from device.settings.providers import HTTP, row_of
-from device.settings.schema import Mqtt, Service, Settings
+from device.settings.schema import MqttSettings, Settings
 from device.settings.secrets import mask_url
+from device.settings.sections import ServiceSettings
 from device.settings.walk import tables
 
 MQTT = ("mqtt", "mqtts")
@@ -19,13 +20,13 @@ MAX_TOPIC_LEVEL_CHARS = 64
 MAX_NAME_CHARS = 200  # it goes into every health report, and needs no signature
 
 
-class Breach(NamedTuple):
+class RuleViolation(NamedTuple):
     keys: tuple[str, ...]
     cause: str
     fix: str
 
 
-def _url(key: str, url: str, schemes: tuple[str, ...], user: str) -> Iterator[Breach]:
+def _url(key: str, url: str, schemes: tuple[str, ...], user: str) -> Iterator[RuleViolation]:
     if not url:
         return
     try:
@@ -35,11 +36,11 @@ def _url(key: str, url: str, schemes: tuple[str, ...], user: str) -> Iterator[Br
         whole = False
     if url.partition("://")[0].lower() not in schemes:
         starts = " or ".join(f"{scheme}://" for scheme in schemes)
-        yield Breach(
+        yield RuleViolation(
             (key,), f'{key} "{mask_url(url)[:200]}" does not suit {user}.', f"Start it with {starts}."
         )
     elif not whole or not url.isprintable() or " " in url:
-        yield Breach(
+        yield RuleViolation(
             (key,),
             f'{key} "{mask_url(url)[:200]}" is not a valid address.',
             f"Write {schemes[0]}://HOST:PORT, with no spaces, and percent-encode any / ? # in a password.",
@@ -50,33 +51,33 @@ def is_topic_level(name: str) -> bool:
     return name.isprintable() and not re.search("[/+#]", name) and 0 < len(name) <= MAX_TOPIC_LEVEL_CHARS
 
 
-def _topic_level(key: str, name: str) -> Iterator[Breach]:
+def _topic_level(key: str, name: str) -> Iterator[RuleViolation]:
     if not is_topic_level(name):
-        yield Breach(
+        yield RuleViolation(
             (key,),
             f"{key} {name[:70]!r} cannot be part of an MQTT topic.",
             f"Use 1 to {MAX_TOPIC_LEVEL_CHARS} printable characters, without /, + or #.",
         )
 
 
-def _service(prefix: str, service: Service) -> Iterator[Breach]:
+def _service(prefix: str, service: ServiceSettings) -> Iterator[RuleViolation]:
     provider = getattr(service, "provider", "")
     if schemes := row_of(prefix.partition(".")[0], provider).schemes:
         yield from _url(f"{prefix}url", service.url, schemes, f"the provider {provider}")
     for name in HEADER_KEYS:
         value = getattr(service, name, "")
         if len(value) > MAX_HEADER_CHARS or re.search("[^!-~]", value):
-            yield Breach(
+            yield RuleViolation(
                 (prefix + name,),
                 f"{prefix}{name} does not fit in an HTTP header.",
                 "Copy it again, by itself: one line of ASCII with no spaces.",
             )
 
 
-def _mqtt_tls(mqtt: Mqtt) -> Iterator[Breach]:
+def _mqtt_tls(mqtt: MqttSettings) -> Iterator[RuleViolation]:
     for name in ("ca_file", "ca", "cert_file", "cert"):
         if getattr(mqtt, name) and mqtt.url.lower().startswith("mqtt://"):
-            yield Breach(
+            yield RuleViolation(
                 (f"mqtt.{name}", "mqtt.url"),
                 f"mqtt.{name} is set, but mqtt.url is not encrypted.",
                 f"Start mqtt.url with mqtts://, or remove mqtt.{name}.",
@@ -84,18 +85,20 @@ def _mqtt_tls(mqtt: Mqtt) -> Iterator[Breach]:
     for name, pem in (("ca", mqtt.ca), ("cert", mqtt.cert)):
         if pem and ("-----BEGIN CERTIFICATE-----" not in pem or "PRIVATE KEY" in pem):
             fix = f"Give certificates in PEM form and no key, or a path in mqtt.{name}_file."
-            yield Breach((f"mqtt.{name}",), f"mqtt.{name} is not a certificate.", fix)
+            yield RuleViolation((f"mqtt.{name}",), f"mqtt.{name} is not a certificate.", fix)
     if mqtt.cert and mqtt.cert_file:
-        yield Breach(("mqtt.cert", "mqtt.cert_file"), "Two client certificates are set.", "Keep one of them.")
+        yield RuleViolation(
+            ("mqtt.cert", "mqtt.cert_file"), "Two client certificates are set.", "Keep one of them."
+        )
     if (mqtt.key or mqtt.key_file) and not (mqtt.cert or mqtt.cert_file):
         cause = "The client's key is set without its certificate."
-        yield Breach(("mqtt.key", "mqtt.key_file"), cause, "Set mqtt.cert_file too.")
+        yield RuleViolation(("mqtt.key", "mqtt.key_file"), cause, "Set mqtt.cert_file too.")
 
 
-def breaches(settings: Settings) -> Iterator[Breach]:
+def breaches(settings: Settings) -> Iterator[RuleViolation]:
     vad, mqtt = settings.vad, settings.mqtt
     if vad.exit >= vad.enter:
-        yield Breach(
+        yield RuleViolation(
             ("vad.exit", "vad.enter"),
             f"vad.exit ({vad.exit:g}) must be below vad.enter ({vad.enter:g}).",
             "Lower vad.exit or raise vad.enter.",
@@ -104,11 +107,13 @@ def breaches(settings: Settings) -> Iterator[Breach]:
         within(settings.audio.quiet_hours, time())
     except ValueError:
         cause = f"audio.quiet_hours {settings.audio.quiet_hours[:40]!r} is not a span of the day."
-        yield Breach(("audio.quiet_hours",), cause, "Write it like 22:00-07:00.")
+        yield RuleViolation(("audio.quiet_hours",), cause, "Write it like 22:00-07:00.")
     if mistake := settings.gpio.mistake():
-        yield Breach(*mistake)
+        yield RuleViolation(*mistake)
     if len(settings.device.name) > MAX_NAME_CHARS:
-        yield Breach(("device.name",), f"device.name has over {MAX_NAME_CHARS} characters.", "Shorten it.")
+        yield RuleViolation(
+            ("device.name",), f"device.name has over {MAX_NAME_CHARS} characters.", "Shorten it."
+        )
     yield from _topic_level("device.id", settings.device.id)
     for group in settings.device.groups:
         yield from _topic_level("device.groups", group)
@@ -116,14 +121,14 @@ def breaches(settings: Settings) -> Iterator[Breach]:
     yield from _url("mqtt.url", mqtt.url, MQTT, "an MQTT broker")
     if mqtt.url and mqtt.password and not mqtt.username and "@" not in mqtt.url:
         cause = "mqtt.password is set without a user."
-        yield Breach(("mqtt.password", "mqtt.username"), cause, "Set mqtt.username too.")
+        yield RuleViolation(("mqtt.password", "mqtt.username"), cause, "Set mqtt.username too.")
     yield from _mqtt_tls(mqtt)
     for level in mqtt.discovery_prefix.split("/"):
         yield from _topic_level("mqtt.discovery_prefix", level)
     for name, keys in (("keys", settings.fleet.keys), ("device_key", (settings.fleet.device_key,))):
         if not all(re.fullmatch("[A-Za-z0-9+/]{43}=", key) for key in keys if key):
             cause = f"fleet.{name}: a key is not 32 bytes in base64."
-            yield Breach((f"fleet.{name}",), cause, "Copy it again, whole.")
+            yield RuleViolation((f"fleet.{name}",), cause, "Copy it again, whole.")
     for prefix, table in tables(settings):
-        if isinstance(table, Service):
+        if isinstance(table, ServiceSettings):
             yield from _service(prefix, table)

@@ -4,24 +4,111 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from device.settings.asr import Asr as Asr
-from device.settings.fleet import Fleet
-from device.settings.fleet import Mqtt as Mqtt
-from device.settings.gpio import Gpio
-from device.settings.household import Help, Memory, Timers
-from device.settings.kinds import Language as Language
-from device.settings.kinds import Network as Network
-from device.settings.kinds import Patience as Patience
-from device.settings.kinds import Percent, Probability, Seconds, Section
-from device.settings.kinds import Service as Service
-from device.settings.llm import HomeAssistant
-from device.settings.llm import Llm as Llm
-from device.settings.privacy import Privacy
-from device.settings.tts import Tts as Tts
-from device.settings.update import Update
+from device.settings.sections import AsrSettings as Asr
+from device.settings.sections import HomeAssistantSettings, Percent, Probability, Seconds, Section
+from device.settings.sections import Language as Language
+from device.settings.sections import LlmSettings as Llm
+from device.settings.sections import NetworkSettings as Network
+from device.settings.sections import Patience as Patience
+from device.settings.sections import TtsSettings as Tts
 
 
-class Device(Section, frozen=True):
+class MqttSettings(Section, frozen=True):
+    url: str = ""
+    username: str = ""
+    password: str = ""
+    password_file: str = ""
+    ca_file: str = ""
+    ca: str = ""  # the same in place, as PEM
+    cert_file: str = ""  # a client certificate
+    cert: str = ""
+    key_file: str = ""  # its key, unless that is with the certificate in its file
+    key: str = ""
+    discovery: bool = True
+    discovery_prefix: str = "homeassistant"
+    health_interval_s: Annotated[float, Meta(ge=0.1, le=86400)] = 30.0
+
+
+class FleetSettings(Section, frozen=True):
+    keys: tuple[str, ...] = ()  # public, for signed commands and releases
+    device_key: str = ""  # private, for secrets sealed to this device
+    trial_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0  # for pushed settings to prove themselves
+
+
+UNSET = -1
+Pin = Annotated[int, Meta(ge=UNSET, le=27)]  # the BCM number, not the place on the header
+BUTTONS = ("talk", "mute", "volume_up", "volume_down", "help")
+LIGHTS = ("led", "red", "green", "blue")
+
+
+class GpioSettings(Section, frozen=True):
+    talk: Pin = UNSET
+    mute: Pin = UNSET
+    volume_up: Pin = UNSET
+    volume_down: Pin = UNSET
+    help: Pin = UNSET
+    led: Pin = UNSET
+    red: Pin = UNSET
+    green: Pin = UNSET
+    blue: Pin = UNSET
+    pull: Literal["up", "down"] = "up"
+    common_anode: bool = False
+    chip: Annotated[int, Meta(ge=UNSET, le=999)] = UNSET
+
+    def pins(self) -> dict[str, int]:
+        return {name: pin for name in BUTTONS + LIGHTS if (pin := getattr(self, name)) != UNSET}
+
+    def mistake(self) -> tuple[tuple[str, ...], str, str] | None:
+        """The keys, the cause and the fix, if the pins cannot work together."""
+        owners: dict[int, str] = {}
+        for name, pin in self.pins().items():
+            key = f"gpio.{name}"
+            if (first := owners.setdefault(pin, key)) != key:
+                return (first, key), f"{first} and {key} both use GPIO {pin}.", "Give each a pin of its own."
+            if name in BUTTONS and pin in (2, 3) and self.pull == "down":
+                cause = f"{key} cannot be pulled down: the board pulls GPIO {pin} up."
+                return (key, "gpio.pull"), cause, 'Use another pin, or gpio.pull = "up".'
+        colours = tuple(f"gpio.{name}" for name in LIGHTS[1:])
+        if 0 < len(self.pins().keys() & LIGHTS[1:]) < 3:
+            cause = "An RGB LED needs gpio.red, gpio.green and gpio.blue."
+            return colours, cause, "Set all three, or gpio.led for a plain LED."
+        return None
+
+
+class TimerSettings(Section, frozen=True):
+    ring_for_s: Annotated[float, Meta(ge=1, le=43200)] = 1800.0
+    ring_late_s: Annotated[float, Meta(ge=60, le=43200)] = 900.0
+    snooze_s: Annotated[int, Meta(ge=1, le=3600)] = 540
+
+
+class MemorySettings(Section, frozen=True):
+    enabled: bool = True
+    max_facts: Annotated[int, Meta(ge=1, le=100_000)] = 10_000
+
+
+class HelpSettings(Section, frozen=True):
+    enabled: bool = False
+    repeat_s: Annotated[float, Meta(ge=0.1, le=600)] = 10.0
+
+
+class PrivacySettings(Section, frozen=True):
+    publish_words: bool = False
+    log_words: bool = False
+    traces: bool = True  # timings and decisions of recent turns, on disk
+    trace_words: bool = False
+    trace_audio: bool = False
+    trace_turns: Annotated[int, Meta(ge=1, le=2000)] = 200
+    trace_mib: Annotated[int, Meta(ge=2, le=1024)] = 16
+
+
+class UpdateSettings(Section, frozen=True):
+    idle_s: Annotated[float, Meta(ge=0, le=3600)] = 10.0
+    idle_wait_s: Annotated[float, Meta(ge=0, le=86400)] = 3600.0
+    healthy_within_s: Annotated[float, Meta(gt=0, le=3600)] = 180.0
+    steady_s: Seconds = 30.0
+
+
+class DeviceSettings(Section, frozen=True):
     id: str = ""  # filled in on loading, as are `state_dir` and `models.dir`
     name: str = ""
     groups: tuple[str, ...] = ()
@@ -29,12 +116,12 @@ class Device(Section, frozen=True):
     state_dir: str = ""
 
 
-class Models(Section, frozen=True):
+class ModelSettings(Section, frozen=True):
     dir: str = ""
     mirror: str = "https://huggingface.co"
 
 
-class Audio(Section, frozen=True):
+class AudioSettings(Section, frozen=True):
     input: str = "default"
     output: str = "default"
     input_channel: Annotated[int, Meta(ge=1, le=32)] | Literal["auto"] = "auto"
@@ -50,7 +137,7 @@ class Audio(Section, frozen=True):
     quiet_volume: Percent = 40
 
 
-class Listen(Section, frozen=True):
+class ListenSettings(Section, frozen=True):
     mode: Literal["open", "wake", "button"] = "open"
     wake_word: str = "okay_nabu"
     sensitivity: Annotated[float, Meta(ge=0, le=1)] = 0.5
@@ -59,11 +146,11 @@ class Listen(Section, frozen=True):
     follow_up_s: Annotated[float, Meta(ge=0, le=60)] = 5.0
 
 
-class Commands(Section, frozen=True):
+class CommandSettings(Section, frozen=True):
     file: str = ""
 
 
-class Vad(Section, frozen=True):
+class VadSettings(Section, frozen=True):
     enter: Probability = 0.5
     exit: Probability = 0.35
     smoothing_frames: Annotated[int, Meta(ge=1, le=10)] = 3
@@ -72,7 +159,7 @@ class Vad(Section, frozen=True):
     energy_gate: bool = True
 
 
-class Turn(Section, frozen=True):
+class TurnSettings(Section, frozen=True):
     patience: Patience = "normal"
     max_utterance_s: Annotated[float, Meta(ge=1, le=50)] = 30.0
     think_early: bool = True
@@ -82,29 +169,29 @@ class Turn(Section, frozen=True):
     first_audio_timeout_s: Seconds = 5.0
 
 
-class Log(Section, frozen=True):
+class LogSettings(Section, frozen=True):
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
 class Settings(Section, frozen=True):
-    device: Device = field(default_factory=Device)
-    models: Models = field(default_factory=Models)
-    audio: Audio = field(default_factory=Audio)
-    listen: Listen = field(default_factory=Listen)
-    vad: Vad = field(default_factory=Vad)
-    turn: Turn = field(default_factory=Turn)
+    device: DeviceSettings = field(default_factory=DeviceSettings)
+    models: ModelSettings = field(default_factory=ModelSettings)
+    audio: AudioSettings = field(default_factory=AudioSettings)
+    listen: ListenSettings = field(default_factory=ListenSettings)
+    vad: VadSettings = field(default_factory=VadSettings)
+    turn: TurnSettings = field(default_factory=TurnSettings)
     asr: Asr = field(default_factory=Asr)
     llm: Llm = field(default_factory=Llm)
     tts: Tts = field(default_factory=Tts)
-    homeassistant: HomeAssistant = field(default_factory=HomeAssistant)
-    commands: Commands = field(default_factory=Commands)
-    timers: Timers = field(default_factory=Timers)
-    memory: Memory = field(default_factory=Memory)
-    help: Help = field(default_factory=Help)
-    gpio: Gpio = field(default_factory=Gpio)
+    homeassistant: HomeAssistantSettings = field(default_factory=HomeAssistantSettings)
+    commands: CommandSettings = field(default_factory=CommandSettings)
+    timers: TimerSettings = field(default_factory=TimerSettings)
+    memory: MemorySettings = field(default_factory=MemorySettings)
+    help: HelpSettings = field(default_factory=HelpSettings)
+    gpio: GpioSettings = field(default_factory=GpioSettings)
     network: Network = field(default_factory=Network)
-    mqtt: Mqtt = field(default_factory=Mqtt)
-    fleet: Fleet = field(default_factory=Fleet)
-    update: Update = field(default_factory=Update)
-    privacy: Privacy = field(default_factory=Privacy)
-    log: Log = field(default_factory=Log)
+    mqtt: MqttSettings = field(default_factory=MqttSettings)
+    fleet: FleetSettings = field(default_factory=FleetSettings)
+    update: UpdateSettings = field(default_factory=UpdateSettings)
+    privacy: PrivacySettings = field(default_factory=PrivacySettings)
+    log: LogSettings = field(default_factory=LogSettings)

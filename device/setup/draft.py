@@ -17,7 +17,7 @@ from device.settings.reading import read_text, read_toml
 from device.settings.schema import Settings
 from device.settings.secrets import OF_A_PROVIDER, is_secret
 from device.settings.walk import leaves
-from device.store.files import replacing
+from device.system.store.files import replacing
 
 TEMPLATE = Path(__file__).with_name("config.toml")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from device.settings import places
+from device.settings import paths as places
 
 UNIT = "earshot.service"
 TIMEOUT_S = 30.0

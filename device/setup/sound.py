@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from device.audio import devices, tones
-from device.audio.card import Format
+from device.audio.card import CardFormat
 from device.audio.convert import Resampler, to_samples
-from device.audio.streams import BOTH, Callback, Stream, Streams
+from device.audio.streams import BOTH, Callback, CardStream, DuplexStreams
 from device.messages.errors import EarshotError
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
 
 BLOCKS_A_SECOND = 20
 STALL_S = 3.0
@@ -42,15 +42,15 @@ def lasting_names(names: list[str]) -> list[str]:
     ]
 
 
-def _idle(form: Format, _: bytes | None, count: int, *__: Any) -> bytes:
+def _idle(form: CardFormat, _: bytes | None, count: int, *__: Any) -> bytes:
     return bytes(2 * count * form.channels)
 
 
 @contextmanager
-def _opened(settings: Audio, way: devices.Way, callback: Callback) -> Iterator[Stream]:
+def _opened(settings: AudioSettings, way: devices.Way, callback: Callback) -> Iterator[CardStream]:
     """One direction, with the other open beside it as in the daemon. A read could hang on a lost card."""
     try:
-        with closing(Streams(settings)) as streams:
+        with closing(DuplexStreams(settings)) as streams:
             try:
                 streams.select()
             except EarshotError:  # if the other direction is at fault, its own step says so
@@ -64,7 +64,7 @@ def _db(samples: Any) -> float:
     return max(SILENT_DB, 20 * log10(float(np.abs(samples).max()) / 32768 + 1e-9))
 
 
-def measure(settings: Audio, seconds: float, show: Callable[[float], None] | None) -> str:
+def measure(settings: AudioSettings, seconds: float, show: Callable[[float], None] | None) -> str:
     """`show` gets the level in dBFS as it moves. With it, someone is taken to be speaking."""
     blocks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     gain, heard = 10 ** (settings.input_gain_db / 20), []
@@ -102,10 +102,10 @@ def judge(name: str, samples: Any, channel: int, gain: float, spoken: bool) -> s
     return f'"{name}" peaked at {peak:.0f} dB'
 
 
-def play(settings: Audio) -> str:
+def play(settings: AudioSettings) -> str:
     left = b""
 
-    def render(form: Format, _: None, count: int, *__: Any) -> bytes:
+    def render(form: CardFormat, _: None, count: int, *__: Any) -> bytes:
         nonlocal left
         size = 2 * count * form.channels
         block, left = left[:size], left[size:]

@@ -3,8 +3,8 @@
 import msgspec
 
 from device.messages.errors import EarshotError, UsageError
-from device.settings.schema import Listen, Settings
-from device.store.models import ModelStore, piper_voice
+from device.settings.schema import ListenSettings, Settings
+from device.system.models.store import ModelStore, piper_voice
 
 
 class _VoiceAudio(msgspec.Struct):
@@ -17,7 +17,7 @@ class _VoiceConfig(msgspec.Struct):
 
 def check_wake_word(settings: Settings) -> None:
     """In any mode, since a later change of the mode alone would bring it into use."""
-    if settings.listen.wake_word != Listen().wake_word:
+    if settings.listen.wake_word != ListenSettings().wake_word:
         from device.hearing.wake import WakeWord
 
         WakeWord(settings.listen)
@@ -41,7 +41,7 @@ def check_voice(settings: Settings) -> None:
 
 
 def check_recogniser(settings: Settings) -> None:
-    from device.asr.table import local_kind
+    from device.asr.registry import local_kind
 
     for table in (settings.asr, *settings.asr.fallback):
         if table.provider == "local":
@@ -50,11 +50,11 @@ def check_recogniser(settings: Settings) -> None:
 
 def check_certificates(settings: Settings) -> None:
     if settings.network.ca_file:
-        from device.net import route
+        from device.system.net import proxy as route
 
         route.tls_context(settings.network.ca_file)
     if settings.mqtt.url.lower().startswith("mqtts"):
-        from device.fleet.session import tls_context
+        from device.system.mqtt.client import tls_context
 
         try:
             tls_context(settings.mqtt)
@@ -64,7 +64,7 @@ def check_certificates(settings: Settings) -> None:
 
 def check_sentences(settings: Settings) -> None:
     if settings.commands.file:
-        from device.answer.owners import read_commands
+        from device.answer.intents.custom_commands import read_commands
 
         read_commands(settings.commands.file)
 

@@ -11,12 +11,11 @@ from device.messages.errors import EarshotError, UsageError
 from device.settings.convert import Converter
 from device.settings.providers import STAGES, row_of
 from device.settings.reading import read_text
-from device.settings.schema import Listen, Settings
+from device.settings.schema import ListenSettings, Settings
 from device.settings.secrets import is_secret, mask
 from device.setup import sound
 from device.setup.draft import Draft
-from device.setup.questions import STEPS, Question
-from device.setup.trials import attempt
+from device.setup.steps import STEPS, SetupQuestion, attempt
 from device.setup.validation import CHECKS
 
 _AFTER_FAILURE = ("again", "keep", "skip")
@@ -103,7 +102,7 @@ class Wizard:
         typed = Converter("The answer").convert({section: {name: answer}})
         self._draft.change({key: typed[section][name]})
 
-    def _applies(self, question: Question) -> bool:
+    def _applies(self, question: SetupQuestion) -> bool:
         section, _, name = question.key.partition(".")
 
         def value(name: str) -> str:
@@ -113,7 +112,7 @@ class Wizard:
             needs = {"username": value("url"), "password": value("url") and value("username")}
             return bool((needs | {"ca": value("url").startswith("mqtts")}).get(name, True))
         if name == "wake_word":
-            return value("mode") == "wake" or value(name) != Listen().wake_word
+            return value("mode") == "wake" or value(name) != ListenSettings().wake_word
         if name == "input_channel":
             counts = [count for one, count in sound.offered("input").items() if value("input") in one.lower()]
             return value(name) not in ("1", "auto") or any(
@@ -124,7 +123,7 @@ class Wizard:
         # What is set is always offered, or a wrong address could not be put right.
         return name in row_of(section, value("provider")).asks.split() or bool(value(name))
 
-    def _asked(self, person: Person, question: Question) -> bool:
+    def _asked(self, person: Person, question: SetupQuestion) -> bool:
         key, now = question.key, self._draft.value(question.key)
         answer: Any
         if key in ("audio.input", "audio.output"):

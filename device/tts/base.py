@@ -1,23 +1,66 @@
-"""What every voice offers."""
+"""What every voice offers, and what it needs to know of a text."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
 
 from device.messages.errors import ServiceError
-from device.net.cancel import Cancel
 from device.settings.schema import Language
+from device.system.net.cancel import Cancel
+
+HAN = "\u3400-\u9fff\uf900-\ufaff〇"
+_CHINESE_MARKS = "，。！？；：、"
+_TAG = re.compile(r" ?\[[a-z_]+\]")  # as `Speakable` writes them
+_LATIN_WORD = re.compile(r"[A-Za-z][A-Za-z']+")
+HAN_RUN = re.compile(f"([{HAN}](?:[{HAN}{_CHINESE_MARKS}0-9]*[{HAN}{_CHINESE_MARKS}])?)")
+CLEAR_MAJORITY = 3
+
+
+def without_tags(text: str) -> str:
+    return _TAG.sub("", text)
+
+
+def letters(text: str) -> int:
+    """A length that no change of spacing or punctuation alters."""
+    return sum(map(str.isalnum, text))
+
+
+def after_letters(text: str, count: int) -> int:
+    """The place just past that many letters, or the end."""
+    for place, char in enumerate(text):
+        if count <= 0:
+            return place
+        count -= char.isalnum()
+    return len(text)
+
+
+def language_of(text: str, context: Language) -> Language:
+    """Digits, and a mixture with no clear majority, take the language of the context."""
+    text = without_tags(text)
+    chinese = len(re.findall(f"[{HAN}]", text)) or any(mark in text for mark in _CHINESE_MARKS)
+    english = len(_LATIN_WORD.findall(text))
+    if chinese > CLEAR_MAJORITY * english:
+        return "zh"
+    return "en" if english > CLEAR_MAJORITY * chinese else context
+
+
+def languages_in_name(voice: str) -> tuple[Language, ...]:
+    """From a name such as zh_CN-huayan-medium. A voice of any third language gets the Latin script."""
+    if not re.match(r"[a-z]{2,3}[-_][A-Z]{2}-", voice):
+        return ()
+    return ("zh",) if voice.startswith("zh") else ("en",)
 
 
 @dataclass(frozen=True)
-class Chunk:
+class AudioChunk:
     pcm: bytes  # whole mono signed 16-bit samples
     rate: int
 
 
 @dataclass(frozen=True)
-class Words:
+class ReplyText:
     """The chunks that follow say roughly this. With no text, it only closes the words before it."""
 
     text: str
@@ -45,12 +88,12 @@ class Voice(ABC):
         """A reply may be wanted soon: get a connection ready. Never blocks or raises."""
 
     @abstractmethod
-    def speak(self, text: str, cancel: Cancel) -> Iterator[Chunk]:
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         """One clause, as it is made. Raises ServiceError, or Cancelled."""
 
-    def reading(self, cancel: Cancel) -> "Reading":
+    def reading(self, cancel: Cancel) -> "SynthesisSession":
         """For the clauses of one reply. It opens nothing until it is used, and must be closed."""
-        return Reading(self, cancel)
+        return SynthesisSession(self, cancel)
 
     def unload(self) -> None:  # noqa: B027
         """A fallback may give its memory back. Never blocks."""
@@ -59,7 +102,7 @@ class Voice(ABC):
         """Free processes and connections."""
 
 
-class Reading:
+class SynthesisSession:
     """One reply's use of a voice, from one thread. It owns that reply's socket, if there is one."""
 
     provider = ""  # the name of the service that spoke last, where that is known
@@ -80,13 +123,13 @@ class Reading:
     def cold(self) -> bool:
         return self._voice.cold
 
-    def speak(self, text: str) -> Iterator[Chunk]:
+    def speak(self, text: str) -> Iterator[AudioChunk]:
         return self._voice.speak(text, self.cancel)
 
-    def stream(self, texts: Iterable[str]) -> Iterator[Words | Chunk]:
+    def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
         """Text that is still being written: whole clauses, unless the voice `streams`."""
         for text in texts:
-            yield Words(text)
+            yield ReplyText(text)
             yield from self.speak(text)
 
     def follow(self, text: str) -> None:

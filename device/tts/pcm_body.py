@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from device.audio.convert import to_samples
-from device.tts.base import Chunk
+from device.tts.base import AudioChunk
 
 MAX_HEADER_BYTES = 65_536
 _WHOLE, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
@@ -18,7 +18,7 @@ _DOUBTFUL_MAGIC = {b"\xff\xfb": "MP3", b"\xff\xf3": "MP3", b"\xff\xe3": "MP3", b
 
 
 @dataclass(frozen=True)
-class Format:
+class PcmFormat:
     rate: int
     width: int = 2  # bytes
     channels: int = 1
@@ -34,25 +34,25 @@ class Format:
 class Pcm:
     """Bare samples of a known format."""
 
-    def __init__(self, form: Format) -> None:
+    def __init__(self, form: PcmFormat) -> None:
         self.format = form
         self._held = b""
 
-    def feed(self, data: bytes) -> Chunk | None:
+    def feed(self, data: bytes) -> AudioChunk | None:
         form, data = self.format, self._held + data
         whole = len(data) - len(data) % (form.width * form.channels)
         data, self._held = data[:whole], data[whole:]
         if not data:
             return None
         if (form.width, form.channels) == (2, 1):
-            return Chunk(data, form.rate)
+            return AudioChunk(data, form.rate)
         if form.floats:
             values = np.nan_to_num(np.frombuffer(data, f"<f{form.width}")).clip(-1, 1) * 32768
         elif form.width == 1:
             values = (np.frombuffer(data, np.uint8) - 128.0) * 256
         else:  # the top two bytes of each sample
             values = np.frombuffer(data, np.uint8).reshape(-1, form.width)[:, -2:].copy().view("<i2")
-        return Chunk(to_samples(values.reshape(-1, form.channels).mean(axis=1)).tobytes(), form.rate)
+        return AudioChunk(to_samples(values.reshape(-1, form.channels).mean(axis=1)).tobytes(), form.rate)
 
 
 class PcmBody:
@@ -62,13 +62,13 @@ class PcmBody:
         if _OTHER_TYPES.search(content_type):
             raise ValueError(content_type)
         stated = {name: int(value) for name, value in re.findall(r"(rate|channels)=(\d+)", content_type)}
-        self._pcm = Pcm(Format(stated.get("rate", rate), channels=stated.get("channels", 1)))
+        self._pcm = Pcm(PcmFormat(stated.get("rate", rate), channels=stated.get("channels", 1)))
         self._magic = _OTHER_MAGIC if "pcm" in content_type else _OTHER_MAGIC | _DOUBTFUL_MAGIC
         self._held = b""
         self._in_audio = False
         self._left: int | None = None  # bytes of audio still to come, if a header said so
 
-    def feed(self, data: bytes) -> Chunk | None:
+    def feed(self, data: bytes) -> AudioChunk | None:
         self._held += data
         if not self._in_audio and not self._find_audio():
             return None
@@ -103,10 +103,10 @@ class PcmBody:
         return False
 
 
-def _wav_format(fields: bytes) -> Format:
+def _wav_format(fields: bytes) -> PcmFormat:
     kind, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", fields.ljust(16, b"\0"))
     if kind == _EXTENSIBLE:
         kind = int.from_bytes(fields[24:26], "little")
     if kind not in (_WHOLE, _FLOAT):
         raise ValueError(f"WAV of format {kind}")
-    return Format(rate, (bits + 7) // 8, channels, kind == _FLOAT)
+    return PcmFormat(rate, (bits + 7) // 8, channels, kind == _FLOAT)

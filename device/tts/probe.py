@@ -4,8 +4,8 @@ import threading
 import time
 
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.net.cancel import Cancel
 from device.settings.schema import Language
+from device.system.net.cancel import Cancel
 from device.tts.base import Voice
 
 _SAMPLES = {"en": "Hello there.", "zh": "你好。"}

@@ -1,23 +1,30 @@
-"""What the voices on a server share: their identity, and the bounds on one clause."""
+"""What the voices on a server share, and the voice that makes one POST for each clause."""
 
 import time
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 from device.messages.errors import Fault, ServiceError, UsageError
-from device.net.endpoint import Endpoint
-from device.settings.schema import Network
-from device.settings.tts import TtsProvider
-from device.tts.base import Chunk, Voice
-from device.tts.text import letters
+from device.settings.sections import NetworkSettings, TtsProvider
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint, explanation
+from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
+from device.tts.base import AudioChunk, Voice, letters
+from device.tts.pcm_body import PcmBody
 
 FIRST_CHUNK_S = 30.0  # a server may be loading its model; a turn has its own, shorter deadline
 SPARE_AUDIO_S = 30  # a clause may last this long, and a second more for each character
 
 
 def own_server(
-    name: str, section: str, settings: TtsProvider, scheme: Literal["ws", "http"], port: int, network: Network
+    name: str,
+    section: str,
+    settings: TtsProvider,
+    scheme: Literal["ws", "http"],
+    port: int,
+    network: NetworkSettings,
 ) -> Endpoint:
     """The address of a service that has no public one."""
     example = f"{scheme}://HOST:{port}"
@@ -59,7 +66,7 @@ class Meter:
         if time.monotonic() > self.deadline:
             raise self._endpoint.failure(TimeoutError())
 
-    def passing(self, chunk: Chunk | None) -> Iterator[Chunk]:
+    def passing(self, chunk: AudioChunk | None) -> Iterator[AudioChunk]:
         if chunk:
             self._seconds += len(chunk.pcm) / 2 / chunk.rate
             if self._seconds > SPARE_AUDIO_S + len(self.text):
@@ -75,3 +82,39 @@ class Meter:
 
     def _error(self, did: str, fix: str = "") -> ServiceError:
         return self._endpoint.error(Fault.BAD_REPLY, did, fix=fix)
+
+
+class HttpVoice(RemoteVoice):
+    route: str
+
+    def __init__(self, endpoint: Endpoint, settings: TtsProvider, network: NetworkSettings) -> None:
+        super().__init__(endpoint, settings)
+        self._pool = HttpPool(endpoint, network)
+
+    @abstractmethod
+    def _request(self, text: str) -> dict[str, Any]: ...
+
+    def warm(self) -> None:
+        self._pool.warm()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
+        if not text.strip():
+            return
+        meter = Meter(self, text)
+        with (
+            self.explained(),
+            self._pool.post(self.route, self._request(text), cancel, meter.deadline) as reply,
+        ):
+            yield from self._read(reply, meter)
+            meter.end()
+
+    def _read(self, reply: HttpExchange, meter: Meter) -> Iterator[AudioChunk]:
+        if "json" in reply.content_type:
+            said = explanation(reply.read_up_to(MAX_ERROR_BYTES, meter.deadline))
+            raise self.endpoint.error(Fault.BAD_REPLY, "sent JSON in place of audio", said)
+        body = PcmBody(reply.content_type, self.settings.sample_rate)
+        while data := reply.read(meter.deadline):
+            yield from meter.passing(body.feed(data))

@@ -6,23 +6,31 @@ from contextlib import closing
 from math import inf
 from typing import TypeVar
 
-from device.audio.track import is_audible
+from device.audio.jitter_buffer import is_audible
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.net.cancel import Cancel
-from device.net.failover import Provider, Roster
 from device.settings.schema import Language
-from device.tts.base import Chunk, Reading, Voice, Words
-from device.tts.seams import Seams
+from device.system.net.cancel import Cancel
+from device.system.net.fallback_chain import FallbackChain, Provider
+from device.tts.base import (
+    HAN_RUN,
+    AudioChunk,
+    ReplyText,
+    SynthesisSession,
+    Voice,
+    language_of,
+    letters,
+    without_tags,
+)
+from device.tts.crossfade import Crossfader
 from device.tts.spelling import after_clause
-from device.tts.text import HAN_RUN, language_of, letters, without_tags
 
-T = TypeVar("T", bound=Words | Chunk)
+T = TypeVar("T", bound=ReplyText | AudioChunk)
 
 
-class Router(Voice):
+class VoiceRouter(Voice):
     """Only the first voice of the device's language is loaded ahead. Any other loads when it is wanted."""
 
-    def __init__(self, rosters: Mapping[Language, Roster[Voice]], home: Language) -> None:
+    def __init__(self, rosters: Mapping[Language, FallbackChain[Voice]], home: Language) -> None:
         self.rosters = rosters
         self.voices = {language: roster.first.service for language, roster in self.rosters.items()}
         self.home = self.latest = home
@@ -51,11 +59,11 @@ class Router(Voice):
             for provider in self._all:
                 provider.service.unload()
 
-    def speak(self, text: str, cancel: Cancel) -> Iterator[Chunk]:
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         with closing(self.reading(cancel)) as reading:
             yield from reading.speak(text)
 
-    def reading(self, cancel: Cancel) -> Reading:
+    def reading(self, cancel: Cancel) -> SynthesisSession:
         return _Routed(self, cancel)
 
     def close(self) -> None:
@@ -70,16 +78,16 @@ def _takes_all(providers: Iterable[Provider[Voice]]) -> bool:
     return first.service.streams and not others
 
 
-class _Routed(Reading):
+class _Routed(SynthesisSession):
     """It keeps to the voices that it began with until one fails, so no reply changes back halfway."""
 
-    def __init__(self, router: Router, cancel: Cancel) -> None:
+    def __init__(self, router: VoiceRouter, cancel: Cancel) -> None:
         super().__init__(router, cancel)
         self._router, self._language = router, router.home
         self._chosen = {language: roster.best for language, roster in router.rosters.items()}
         self._speaking = self._language  # differs for a Chinese word in an English clause
-        self._readings: dict[Voice, Reading] = {}
-        self._seams: dict[Voice, Seams] = {}
+        self._readings: dict[Voice, SynthesisSession] = {}
+        self._seams: dict[Voice, Crossfader] = {}
         self._failed: list[Provider[Voice]] = []
         self._latencies: dict[Provider[Voice], float | None] = {}
         self._audible: set[Provider[Voice]] = set()
@@ -98,7 +106,7 @@ class _Routed(Reading):
     def cold(self) -> bool:
         return self._chosen[self._speaking].service.cold
 
-    def speak(self, text: str) -> Iterator[Chunk]:
+    def speak(self, text: str) -> Iterator[AudioChunk]:
         self.follow(text)
         language = self._router.latest = self._language
         text = after_clause(text, self._before, language)
@@ -108,7 +116,7 @@ class _Routed(Reading):
         for place, part in enumerate(parts):
             yield from self._say("zh" if place % 2 else language, part)
 
-    def stream(self, texts: Iterable[str]) -> Iterator[Words | Chunk]:
+    def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
         if not self.streams:
             return super().stream(texts)
 
@@ -145,12 +153,12 @@ class _Routed(Reading):
         if voice not in self._readings:
             self._readings[voice] = voice.reading(self.cancel)
             if voice.crossfade_ms is not None:
-                self._seams[voice] = Seams(voice.crossfade_ms)
+                self._seams[voice] = Crossfader(voice.crossfade_ms)
         # While earlier clauses play, nobody waits for this one.
         voice.patience_s = lambda: max(give_up_s, self._plays_until - time.monotonic() + give_up_s / 2)
         return provider
 
-    def _say(self, language: Language, text: str) -> Iterator[Chunk]:
+    def _say(self, language: Language, text: str) -> Iterator[AudioChunk]:
         voice = self._chosen[language].service
         text = (text if voice.takes_tags else without_tags(text)).strip()
         if letters(text):
@@ -163,13 +171,13 @@ class _Routed(Reading):
         self._asked_at = time.monotonic()
         try:
             for item in items:
-                if isinstance(item, Chunk):
+                if isinstance(item, AudioChunk):
                     now = time.monotonic()
                     self._latencies.setdefault(provider, now - self._asked_at)
                     self._plays_until = max(now, self._plays_until) + len(item.pcm) / 2 / item.rate
                     self.provider = provider.name
                 yield item
-                if isinstance(item, Chunk) and provider not in self._audible and is_audible(item.pcm):
+                if isinstance(item, AudioChunk) and provider not in self._audible and is_audible(item.pcm):
                     self._audible.add(provider)
             if provider in self._latencies and provider not in self._audible:
                 fix = f"Check that {provider.section}.voice speaks this language."

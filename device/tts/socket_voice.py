@@ -1,20 +1,110 @@
-"""A voice whose socket belongs to one turn, or is handed from one turn to the next."""
+"""A voice on a WebSocket, which is connected ahead of its turn or handed on from the last."""
 
+import logging
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.net.cancel import Cancel
-from device.net.endpoint import Endpoint
-from device.net.faults import fault_in
-from device.net.websocket import Closed, WebSocket
-from device.settings.schema import Network
-from device.settings.tts import TtsProvider
-from device.tts.base import Chunk, Reading
+from device.settings.sections import NetworkSettings, TtsProvider
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint, fault_in
+from device.system.net.websocket import Closed, WebSocket
+from device.tts.base import AudioChunk, SynthesisSession
 from device.tts.remote import Meter, RemoteVoice
-from device.tts.spare import S, Spare
+
+log = logging.getLogger(__name__)
+
+
+class Socket(Protocol):
+    def receive(self, deadline: float) -> object: ...
+
+    def close(self) -> None: ...
+
+
+S = TypeVar("S", bound=Socket)
+
+
+class PreconnectedSocket(Generic[S]):
+    """Holds at most one, and closes it after `idle_s` in which nobody wanted it."""
+
+    def __init__(self, connect: Callable[[Cancel], S], idle_s: float) -> None:
+        self._connect, self._idle_s = connect, idle_s
+        self._changed = threading.Condition()
+        self._socket: S | None = None
+        self._timer: threading.Timer | None = None
+        self._opening = False
+        self._closing = Cancel()
+
+    def warm(self) -> None:
+        with self._changed:
+            if socket := self._remove():
+                self.put(socket)
+            elif not self._opening and not self._closing.fired:
+                self._opening = True
+                threading.Thread(target=self._open, name="tts-warm", daemon=True).start()
+
+    def take(self, cancel: Cancel) -> S | None:
+        """Waits for a handshake that has begun. Cancelling leaves its socket to the next turn."""
+
+        def wake() -> None:
+            with self._changed:
+                self._changed.notify_all()
+
+        self._closing.check()
+        with cancel.hook(wake), self._changed:
+            self._changed.wait_for(lambda: self._socket or not self._opening or cancel.fired)
+            cancel.check()
+            return self._remove()
+
+    def put(self, socket: S) -> None:
+        with self._changed:
+            if self._socket or self._closing.fired:
+                socket.close()
+                return
+            self._socket, self._timer = socket, threading.Timer(self._idle_s, self._expire)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def close(self) -> None:
+        self._closing.fire()
+        with self._changed:
+            if socket := self._remove():
+                socket.close()
+
+    def _open(self) -> None:
+        try:
+            self.put(self._connect(self._closing))
+        except (ServiceError, Cancelled) as error:
+            log.debug("The voice's socket did not open early. %s", error)
+        finally:
+            with self._changed:
+                self._opening = False
+                self._changed.notify_all()
+
+    def _expire(self) -> None:
+        with self._changed:
+            if self._timer is threading.current_thread() and (socket := self._remove()):
+                socket.close()
+
+    def _remove(self) -> S | None:
+        """The waiting socket, unless the server has closed it or said something unasked."""
+        socket, self._socket = self._socket, None
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if socket is None:
+            return None
+        try:
+            if socket.receive(0) is None:
+                return socket
+        except (ServiceError, EOFError):
+            pass
+        socket.close()
+        return None
+
 
 T = TypeVar("T")
 UNUSED_S = 60.0  # outlasts the longest utterance
@@ -43,16 +133,18 @@ def handshake(socket: WebSocket, cancel: Cancel) -> Iterator[None]:
 
 
 class SocketVoice(RemoteVoice, Generic[S]):
-    def __init__(self, endpoint: Endpoint, settings: TtsProvider, network: Network, *sound: object) -> None:
+    def __init__(
+        self, endpoint: Endpoint, settings: TtsProvider, network: NetworkSettings, *sound: object
+    ) -> None:
         super().__init__(endpoint, settings, *sound)
         self.shared, self._keep_warm = settings.connection == "shared", network.keep_warm
-        self.spare = Spare(self.connect, SHARED_IDLE_S if self.shared else UNUSED_S)
+        self.spare = PreconnectedSocket(self.connect, SHARED_IDLE_S if self.shared else UNUSED_S)
 
     @abstractmethod
     def _connect(self, cancel: Cancel) -> S: ...
 
     @abstractmethod
-    def say(self, reading: "SocketReading[S]", meter: Meter) -> Iterator[Chunk]:
+    def say(self, reading: "SocketSession[S]", meter: Meter) -> Iterator[AudioChunk]:
         """Speak `meter.text`, inside `reading.request`."""
 
     def connect(self, cancel: Cancel) -> S:
@@ -68,25 +160,25 @@ class SocketVoice(RemoteVoice, Generic[S]):
         if self._keep_warm:
             self.spare.warm()
 
-    def speak(self, text: str, cancel: Cancel) -> Iterator[Chunk]:
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         with closing(self.reading(cancel)) as reading:
             yield from reading.speak(text)
 
-    def reading(self, cancel: Cancel) -> "SocketReading[S]":
-        return SocketReading(self, cancel)
+    def reading(self, cancel: Cancel) -> "SocketSession[S]":
+        return SocketSession(self, cancel)
 
     def close(self) -> None:
         self.spare.close()
 
 
-class SocketReading(Reading, Generic[S]):
+class SocketSession(SynthesisSession, Generic[S]):
     def __init__(self, voice: SocketVoice[S], cancel: Cancel) -> None:
         super().__init__(voice, cancel)
         self.voice = voice
         self._socket: S | None = None  # only between requests, when nothing more can arrive on it
         self._used = False
 
-    def speak(self, text: str) -> Iterator[Chunk]:
+    def speak(self, text: str) -> Iterator[AudioChunk]:
         if text.strip():
             meter = Meter(self.voice, text)
             yield from self.voice.say(self, meter)

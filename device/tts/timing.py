@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from device.tts.base import Chunk, Words
+from device.tts.base import AudioChunk, ReplyText
 
-T = TypeVar("T", bound=Words | Chunk)
+T = TypeVar("T", bound=ReplyText | AudioChunk)
 
 
-class Timing:
+class SynthesisTiming:
     """Counts only the waits for the voice, never those for room in the track."""
 
     def __init__(self) -> None:
@@ -20,7 +20,7 @@ class Timing:
         waited_s, began = 0.0, time.monotonic()
         for item in items:
             waited_s += time.monotonic() - began
-            if isinstance(item, Chunk):
+            if isinstance(item, AudioChunk):
                 self._first_s = self._first_s if self._chunks else waited_s
                 self._longest_s = max(self._longest_s, waited_s)
                 self._total_s += waited_s

@@ -7,9 +7,9 @@ import sys
 
 from device import __version__
 from device.messages.errors import EarshotError
-from device.trust.signing import new_signing_key, public_key, sign, verify
-from device.update.layout import Layout
-from device.update.speaker import Speaker
+from device.system.crypto.signing import new_signing_key, public_key, sign, verify
+from device.update.daemon_client import DaemonClient
+from device.update.layout import InstallLayout
 from device.update.updater import Updater
 
 
@@ -21,9 +21,9 @@ def main() -> int:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that a trial is rolled back on the way out
     os.umask(0o022)
-    layout = Layout()
+    layout = InstallLayout()
     try:
-        Updater(layout, Speaker(layout.state)).run()
+        Updater(layout, DaemonClient(layout.state)).run()
     except (OSError, EarshotError) as error:
         logging.error("Cannot finish the update: %s", error)
         return 1

@@ -16,10 +16,9 @@ from typing import Any
 from device import __version__
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
-from device.trust.keys import keys_in_force
+from device.system.crypto.keys import keys_in_force
 from device.update.download import download, endpoint_for
-from device.update.layout import UPDATER, Layout
-from device.update.record import UNDER_WAY, read_record
+from device.update.layout import UNDER_WAY, UPDATER, InstallLayout, read_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
 
 log = logging.getLogger(__name__)
@@ -31,8 +30,8 @@ _BUSY = ("downloading", "queued", *UNDER_WAY)
 
 
 class Updates:
-    def __init__(self, settings: Settings, layout: Layout | None = None) -> None:
-        self._settings, self._layout = settings, layout or Layout()
+    def __init__(self, settings: Settings, layout: InstallLayout | None = None) -> None:
+        self._settings, self._layout = settings, layout or InstallLayout()
         self._lock = threading.RLock()
         self._own: dict[str, Any] = {}  # holds until the updater takes another file
         self._serial, self._queued_at = 0, 0.0

@@ -7,11 +7,11 @@ from urllib.parse import urljoin
 
 from device import __version__
 from device.messages.errors import Fault, ServiceError, UsageError
-from device.net.cancel import Cancel
-from device.net.dial import dial
-from device.net.endpoint import Endpoint
-from device.net.exchange import Exchange
-from device.settings.schema import Network, Service
+from device.settings.sections import NetworkSettings, ServiceSettings
+from device.system.net.cancel import Cancel
+from device.system.net.connect import dial
+from device.system.net.endpoint import Endpoint
+from device.system.net.http import HttpExchange
 
 SILENCE_S = 30.0
 LONGEST_S = 2 * 3600.0
@@ -20,16 +20,16 @@ MOST_REDIRECTS = 5
 _PASSING = (Fault.UNREACHABLE, Fault.TIMEOUT, Fault.SERVER_ERROR)
 
 
-def endpoint_for(url: str, network: Network) -> Endpoint:
+def endpoint_for(url: str, network: NetworkSettings) -> Endpoint:
     try:
-        endpoint = Endpoint.of("The release server", "release", Service(url=url), "http", "https://")
+        endpoint = Endpoint.of("The release server", "release", ServiceSettings(url=url), "http", "https://")
     except UsageError as error:
         fix = "Write it like https://HOST/FILE.release, with any token in the query."
         raise UsageError(error.cause, fix) from None
     return endpoint.through(network)
 
 
-def _from(position: int, url: str, network: Network, end: float) -> Generator[bytes, None, None]:
+def _from(position: int, url: str, network: NetworkSettings, end: float) -> Generator[bytes, None, None]:
     def deadline() -> float:
         return min(end, time.monotonic() + SILENCE_S)
 
@@ -37,7 +37,7 @@ def _from(position: int, url: str, network: Network, end: float) -> Generator[by
     for _ in range(MOST_REDIRECTS + 1):
         endpoint, cancel = endpoint_for(url, network), Cancel()
         with closing(dial(endpoint, deadline(), cancel)) as wire:
-            reply = Exchange(endpoint, wire, cancel)
+            reply = HttpExchange(endpoint, wire, cancel)
             reply.begin("" if endpoint.path.strip("/") else "/", headers, None, deadline())
             if 300 <= reply.status < 400 and (location := reply.header("Location")):
                 try:
@@ -58,7 +58,7 @@ def _from(position: int, url: str, network: Network, end: float) -> Generator[by
     raise endpoint.error(Fault.BAD_REPLY, "sent redirects that lead nowhere", fix="Check the release's url.")
 
 
-def download(url: str, network: Network) -> Generator[bytes, None, None]:
+def download(url: str, network: NetworkSettings) -> Generator[bytes, None, None]:
     """Ends within LONGEST_S. The caller bounds the size. Raises EarshotError."""
     position, end = 0, time.monotonic() + LONGEST_S
     for pause in (*RETRY_AFTER_S, None):

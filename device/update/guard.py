@@ -12,8 +12,8 @@ from device.messages.errors import EarshotError
 from device.settings.convert import Converter
 from device.settings.reading import read_toml
 from device.settings.schema import Settings
-from device.trust.signing import Untrusted
-from device.update.layout import Layout
+from device.system.crypto.signing import Untrusted
+from device.update.layout import InstallLayout
 
 
 def _only_root_writes(path: Path) -> None:
@@ -30,7 +30,7 @@ def _only_root_writes(path: Path) -> None:
         _only_root_writes(target)
 
 
-def owners_settings(layout: Layout) -> Settings:
+def owners_settings(layout: InstallLayout) -> Settings:
     """[fleet] and [update] alone, and never what the fleet has pushed: the daemon stores that."""
     _only_root_writes(layout.config)
     if os.path.lexists(layout.rotation):

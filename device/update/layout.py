@@ -1,17 +1,22 @@
-"""Where an installed Earshot keeps its releases."""
+"""Where an installed Earshot keeps its releases, and the record of the last update."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from device.settings import places
-from device.trust.keys import ROTATION
+import msgspec
+
+from device.settings import paths as places
+from device.settings.versions import is_later
+from device.system.crypto.keys import ROTATION
 
 SERVICE = "earshot.service"
 UPDATER = "earshot-update.service"
 
 
 @dataclass(frozen=True)
-class Layout:
+class InstallLayout:
     home: Path = Path("/opt/earshot")
     state: Path = places.SERVICE_STATE_DIR  # the only one that the daemon can write
     config: Path = places.SYSTEM_CONFIG
@@ -46,3 +51,42 @@ class Layout:
     @property
     def by_hand(self) -> Path:
         return self.home / "update.release"
+
+
+LARGEST_BYTES = 1 << 16
+# A release that was not healthy gets both at once. One whose trial was cut short gets one, since
+# that was probably a power cut, but may have been its doing.
+MOST_STRIKES = 2
+UNDER_WAY = ("installing", "waiting", "trial")
+
+State = Literal["idle", "installing", "waiting", "trial", "done", "failed", "rolled_back"]
+
+
+class UpdateRecord(msgspec.Struct, frozen=True):
+    format: Literal[1] = 1
+    serial: int = 0  # rises with each file that the updater takes
+    state: State = "idle"
+    version: str = ""
+    previous: str = ""
+    error: str = ""
+    at: str = ""
+    strikes: dict[str, int] = {}
+    keys: tuple[str, ...] = ()  # to be trusted once the trial is passed
+
+    def bars(self, version: str) -> bool:
+        return self.strikes.get(version, 0) >= MOST_STRIKES
+
+
+def spare_later_record(layout: InstallLayout) -> None:
+    """Moves it out of the way. To refuse instead would stop the one update that could read it."""
+    with suppress(OSError), layout.record.open("rb") as file:
+        if is_later(file.read(LARGEST_BYTES), UpdateRecord().format, "format"):
+            layout.record.rename(f"{layout.record}.later")
+
+
+def read_record(layout: InstallLayout) -> UpdateRecord:
+    try:
+        with layout.record.open("rb") as file:
+            return msgspec.json.decode(file.read(LARGEST_BYTES), type=UpdateRecord)
+    except (OSError, ValueError, RecursionError):
+        return UpdateRecord()

@@ -12,11 +12,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from device.messages.bounds import check_nesting
 from device.messages.errors import EarshotError
-from device.messages.nesting import check_nesting
 from device.messages.release_version import VERSION_PATTERN, version_order
-from device.trust.signing import Signed, Untrusted, sign, verify
-from device.update.record import Record
+from device.system.crypto.signing import Signed, Untrusted, sign, verify
+from device.update.layout import UpdateRecord
 
 MAX_HEAD_BYTES = 1 << 16
 MAX_BODY_BYTES = 1 << 30
@@ -73,7 +73,7 @@ def read_head(line: bytes, trusted: Collection[str]) -> Manifest:
         ) from None
 
 
-def check_version(version: str, running: str, record: Record | None) -> None:
+def check_version(version: str, running: str, record: UpdateRecord | None) -> None:
     """Without a record, a release that was rolled back gets another chance."""
     if version_order(version) <= version_order(running):
         raise EarshotError(

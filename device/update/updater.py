@@ -17,14 +17,13 @@ from typing import Any
 import msgspec
 
 from device.messages.errors import EarshotError
-from device.store.files import write_atomically
-from device.trust.keys import keys_in_force, rotation_file
+from device.system.crypto.keys import keys_in_force, rotation_file
+from device.system.store.files import write_atomically
 from device.update import environment
+from device.update.daemon_client import DaemonClient, Unhealthy
 from device.update.guard import owners_settings, take
-from device.update.layout import Layout
-from device.update.record import MOST_STRIKES, UNDER_WAY, read_record, spare_later_record
+from device.update.layout import MOST_STRIKES, UNDER_WAY, InstallLayout, read_record, spare_later_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
-from device.update.speaker import Speaker, Unhealthy
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def _explain(error: Exception) -> str:
 
 
 class Updater:
-    def __init__(self, layout: Layout, speaker: Speaker) -> None:
+    def __init__(self, layout: InstallLayout, speaker: DaemonClient) -> None:
         self._layout, self._speaker = layout, speaker
 
     def run(self) -> None:

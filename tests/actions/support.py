@@ -7,10 +7,11 @@ from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
-from device.actions import Door
-from device.actions.household import Hooks, Household
-from device.actions.moments import Now
-from device.settings.schema import Device, Settings
+from device.actions import Source
+from device.actions.base import HouseholdHooks
+from device.actions.household import Household
+from device.actions.schedule.entries import Now
+from device.settings.schema import DeviceSettings, Settings
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -21,7 +22,7 @@ def stamp(text):
 
 class House:
     def __init__(self, folder, language="en", at="2026-12-25 10:00", clock=None, **sections):  # a Friday
-        device = Device(id="hall", name="Hall", language=language, state_dir=str(folder))
+        device = DeviceSettings(id="hall", name="Hall", language=language, state_dir=str(folder))
         self.settings, self.folder = Settings(device=device, **sections), folder
         self.now, self._clock = Now(stamp(at), 5000.0, "first", True, BERLIN), clock
         self.announced, self.published, self.online = [], [], True
@@ -29,7 +30,7 @@ class House:
         self.restart()
 
     def restart(self):
-        hooks = Hooks(
+        hooks = HouseholdHooks(
             lambda: self.events.put("ringing"),
             lambda text, urgent: self.announced.append((text, urgent)),
             lambda *message: self.publish(*message),
@@ -45,7 +46,7 @@ class House:
             self.published.append((topic, json.loads(payload), retain))
         return self.online
 
-    def do(self, action, door=Door.SPEECH, /, **args):
+    def do(self, action, door=Source.SPEECH, /, **args):
         return self.it.actions.run(action, args, door)
 
     def change(self, **fields):

@@ -3,8 +3,8 @@ from datetime import datetime
 
 import pytest
 
-from device.actions import Actions, Context, Door
-from device.actions.question import Question
+from device.actions import ActionContext, ActionRegistry, Source
+from device.actions.dialogue import Question
 from device.messages.errors import EarshotError
 
 
@@ -17,7 +17,7 @@ class Knob:
 
 
 def actions(language="en", knob=None, now="2026-12-25 10:05"):
-    return Actions(Context(language, knob or Knob(), lambda: datetime.fromisoformat(now)))
+    return ActionRegistry(ActionContext(language, knob or Knob(), lambda: datetime.fromisoformat(now)))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def actions(language="en", knob=None, now="2026-12-25 10:05"):
 )
 def test_time(clock, english, chinese):
     for language, expected in (("en", english), ("zh", chinese)):
-        assert actions(language, now=f"2026-12-25 {clock}").run("get_time", {}, Door.SPEECH) == expected
+        assert actions(language, now=f"2026-12-25 {clock}").run("get_time", {}, Source.SPEECH) == expected
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_time(clock, english, chinese):
     ],
 )
 def test_date(language, day, expected):
-    assert actions(language, now=day).run("get_date", {}, Door.LLM) == expected
+    assert actions(language, now=day).run("get_date", {}, Source.LLM) == expected
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
@@ -54,9 +54,9 @@ def test_date(language, day, expected):
 def test_volume_is_set_and_read(language, level):
     knob = Knob()
     table = actions(language, knob)
-    assert "40" in table.run("set_volume", {"level": level}, Door.MQTT)
+    assert "40" in table.run("set_volume", {"level": level}, Source.MQTT)
     assert knob.level == 40
-    assert "40" in table.run("get_volume", {}, Door.CLI)
+    assert "40" in table.run("get_volume", {}, Source.CLI)
 
 
 @pytest.mark.parametrize(
@@ -65,22 +65,22 @@ def test_volume_is_set_and_read(language, level):
 )
 def test_a_step_stays_in_range_and_never_silences(start, direction, end):
     knob = Knob(start)
-    assert actions(knob=knob).run("change_volume", {"direction": direction}, Door.BUTTON)
+    assert actions(knob=knob).run("change_volume", {"direction": direction}, Source.BUTTON)
     assert knob.level == end
 
 
 @pytest.mark.parametrize(
     ("name", "args", "door", "named"),
     [
-        ("reboot\x1b" + "x" * 999, {}, Door.LLM, "get_time"),
-        ("set_volume", {"level": 5}, Door.BUTTON, "button"),
-        ("set_volume", {}, Door.LLM, "level"),
-        ("set_volume", {"level": 101}, Door.LLM, "100"),
-        ("set_volume", {"level": True}, Door.LLM, "int"),
-        ("set_volume", {"level": "loud"}, Door.LLM, "int"),
-        ("set_volume", [5], Door.MQTT, "object"),
-        ("change_volume", {"direction": "left"}, Door.LLM, "direction"),
-        ("get_time", {"city": "Tokyo"}, Door.LLM, "city"),
+        ("reboot\x1b" + "x" * 999, {}, Source.LLM, "get_time"),
+        ("set_volume", {"level": 5}, Source.BUTTON, "button"),
+        ("set_volume", {}, Source.LLM, "level"),
+        ("set_volume", {"level": 101}, Source.LLM, "100"),
+        ("set_volume", {"level": True}, Source.LLM, "int"),
+        ("set_volume", {"level": "loud"}, Source.LLM, "int"),
+        ("set_volume", [5], Source.MQTT, "object"),
+        ("change_volume", {"direction": "left"}, Source.LLM, "direction"),
+        ("get_time", {"city": "Tokyo"}, Source.LLM, "city"),
     ],
 )
 def test_a_wrong_call_says_why_and_changes_nothing(name, args, door, named):

@@ -4,11 +4,11 @@ from math import inf
 
 import pytest
 
-from device.actions import Door
-from device.actions.moments import system_now
-from device.fleet.link import Link, Route
+from device.actions import Source
+from device.actions.schedule.entries import system_now
+from device.api.mqtt.link import MqttLink, Subscription
 from device.messages.errors import UsageError
-from device.settings.schema import Help, Mqtt
+from device.settings.schema import HelpSettings, MqttSettings
 from tests.actions.support import House
 from tests.support.mosquitto import Mosquitto
 
@@ -17,7 +17,7 @@ TOPIC = "earshot/hall/help"
 
 @pytest.fixture
 def house(tmp_path):
-    return House(tmp_path, help=Help(enabled=True), mqtt=Mqtt(url="mqtt://unused.invalid"))
+    return House(tmp_path, help=HelpSettings(enabled=True), mqtt=MqttSettings(url="mqtt://unused.invalid"))
 
 
 def states(house):
@@ -26,7 +26,7 @@ def states(house):
 
 def test_help_needs_a_broker(tmp_path):
     with pytest.raises(UsageError, match=r"mqtt\.url"):
-        House(tmp_path, help=Help(enabled=True))
+        House(tmp_path, help=HelpSettings(enabled=True))
 
 
 def test_it_calls_across_a_reboot_and_reassures_only_after_the_acknowledgement(house):
@@ -66,12 +66,12 @@ def test_offline_it_says_so_and_sends_the_call_and_its_ending_later(house):
 
 
 def test_mute_and_owners_sentences(house):
-    house.do("mute", Door.LLM).proceed()
+    house.do("mute", Source.LLM).proceed()
     assert house.events.get_nowait() == "mute"
     sentence = {"reply": "Lights on.", "topic": "home/light", "payload": "1", "retain": True}
     assert house.do("custom", **sentence) == "Lights on."
     with pytest.raises(UsageError):
-        house.do("custom", Door.MQTT, **sentence)
+        house.do("custom", Source.MQTT, **sentence)
     assert house.published == [("home/light", 1, True)]
     house.online = False
     assert house.do("custom", **sentence) == "Sorry, I couldn't send that."
@@ -81,11 +81,11 @@ def test_mute_and_owners_sentences(house):
 def test_a_call_over_a_real_broker_that_restarts(tmp_path):
     with Mosquitto() as broker:
         desk, connections = broker.subscribe(), queue.SimpleQueue()
-        help_on = Help(enabled=True, repeat_s=0.1)
-        house = House(tmp_path, clock=system_now, help=help_on, mqtt=Mqtt(url=broker.url))
-        link = Link(house.settings, lambda: connections.put(True))
+        help_on = HelpSettings(enabled=True, repeat_s=0.1)
+        house = House(tmp_path, clock=system_now, help=help_on, mqtt=MqttSettings(url=broker.url))
+        link = MqttLink(house.settings, lambda: connections.put(True))
         house.publish = link.publish
-        link.listen({f"{TOPIC}/ack": Route(lambda payload, _: house.it.help.on_ack(payload))})
+        link.listen({f"{TOPIC}/ack": Subscription(lambda payload, _: house.it.help.on_ack(payload))})
         assert "no connection" in house.do("call_for_help")
         link.start()
         house.it.start()

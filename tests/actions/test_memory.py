@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.actions import Door
+from device.actions import Source
 from device.actions.household import turned_off
 from device.messages.errors import UsageError
-from device.settings.schema import Memory
+from device.settings.schema import MemorySettings
 from tests.actions.support import House
 
 KEYS, CAR, WIFI = "my keys are in the drawer", "我的车停在地下二层", "the Wi-Fi password is tulip 42"
@@ -56,11 +56,11 @@ def test_any_question_is_a_pure_read_within_the_budget(known, question, budget):
 
 def test_context_has_the_profile_then_the_related_facts(house):
     assert house.it.memory.context("keys", 6000) == "" and list(house.folder.iterdir()) == []
-    house.do("set_profile", Door.LLM, key="home_city", value="Oslo")
-    house.do("set_profile", Door.LLM, key="Home city", value="Leeds")
+    house.do("set_profile", Source.LLM, key="home_city", value="Oslo")
+    house.do("set_profile", Source.LLM, key="Home city", value="Leeds")
     house.do("remember", text=KEYS)
     house.do("remember", text=WIFI)
-    house.do("remember", Door.LLM, text="loses keys often")
+    house.do("remember", Source.LLM, text="loses keys often")
     lines = house.it.memory.context("help me look for the keys", 6000).splitlines()
     assert lines[1:] == ["- home city: Leeds", f"- {KEYS}", "- loses keys often (inferred)"]
     assert house.do("forget", text="my home city").proceed() == "Okay, I've forgotten: home city: Leeds."
@@ -70,14 +70,14 @@ def test_told_beats_inferred_and_repeats_raise_trust_without_duplicates(house):
     for text in ("I like green tea", "i like Green tea!", "I like mint tea"):
         house.do("remember", text=text)
     for _ in range(9):
-        house.do("remember", Door.LLM, text="likes black tea")
+        house.do("remember", Source.LLM, text="likes black tea")
     assert house.it.memory.recall("tea") == ["i like Green tea", "I like mint tea", "likes black tea"]
 
 
 def test_a_full_memory_drops_only_what_was_inferred(tmp_path):
-    house = House(tmp_path, memory=Memory(max_facts=2))
+    house = House(tmp_path, memory=MemorySettings(max_facts=2))
     house.do("remember", text=KEYS)
-    house.do("remember", Door.LLM, text="likes tea")
+    house.do("remember", Source.LLM, text="likes tea")
     house.do("remember", text=CAR)
     assert "full" in house.do("remember", text=WIFI)
     assert house.it.memory.everything() == [CAR, KEYS]
@@ -103,15 +103,15 @@ def test_forget_everything_leaves_no_personal_byte(house):
     database = house.folder / "memory/memory.db"
     database.write_bytes(b"damage" + database.read_bytes()[6:])
     house.do("remember", text="zebra 斑马")
-    house.do("set_profile", Door.LLM, key="pet", value="zebra")
+    house.do("set_profile", Source.LLM, key="pet", value="zebra")
     house.do("set_alarm", hour=7, minute=0, name="zebra")
     house.do("set_reminder", text="zebra", seconds=5)
     assert house.wait(5) and len(holders()) == 3
     assert {path.stat().st_mode & 0o777 for path in holders()} == {0o600}
     (house.folder / "schedule/.draft.part").write_text("zebra")
     with pytest.raises(UsageError):
-        house.do("forget_everything", Door.LLM)
-    assert house.do("forget_everything", Door.MQTT) == "Okay, I've forgotten everything."
+        house.do("forget_everything", Source.LLM)
+    assert house.do("forget_everything", Source.MQTT) == "Okay, I've forgotten everything."
     assert holders() == [] and house.it.timers.ringing() == []
     assert [house.events.get_nowait() for _ in range(3)] == ["ringing", "ringing", "erased"]
     assert house.do("remember", text=KEYS).startswith("Okay")
@@ -119,7 +119,7 @@ def test_forget_everything_leaves_no_personal_byte(house):
 
 def test_turned_off_it_is_no_tool_and_tells_nothing(house):
     house.do("remember", text=KEYS)
-    off = House(house.folder, memory=Memory(enabled=False))
+    off = House(house.folder, memory=MemorySettings(enabled=False))
     tools = {tool["function"]["name"] for tool in off.it.actions.tools()}
     without = turned_off(off.settings)
     assert {"remember", "call_for_help"} <= without and not without & tools

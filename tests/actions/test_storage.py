@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from device.settings.schema import Help, Mqtt
+from device.settings.schema import HelpSettings, MqttSettings
 from tests.actions.support import House
 
 
@@ -57,7 +57,7 @@ def test_with_no_state_folder_at_all_timers_still_ring(tmp_path):
 
 def test_version_1_files_still_open(tmp_path):
     shutil.copytree(Path(__file__).with_name("samples"), tmp_path, dirs_exist_ok=True)
-    house = House(tmp_path, help=Help(enabled=True), mqtt=Mqtt(url="mqtt://unused.invalid"))
+    house = House(tmp_path, help=HelpSettings(enabled=True), mqtt=MqttSettings(url="mqtt://unused.invalid"))
     assert house.do("get_timers") == "Your pasta timer has 10 minutes left."
     assert house.do("get_alarms") == "An alarm rings on weekdays at 7 AM."
     assert house.it.memory.recall("钥匙在哪") == ["钥匙在抽屉里"]

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from device.actions.choosing import MOST_OF_A_KIND
-from device.actions.moments import system_now
-from device.actions.names import NEAR_ENOUGH, likeness
+from device.actions.matching import NEAR_ENOUGH, likeness
+from device.actions.schedule.entries import system_now
+from device.actions.schedule.selection import MOST_OF_A_KIND
 from tests.actions.support import House
 
 PASTA, DAY = ["Your pasta timer is done."], 86400

@@ -1,6 +1,7 @@
 import pytest
 
-from device.actions.household import Hooks, Household
+from device.actions.base import HouseholdHooks
+from device.actions.household import Household
 from tests.answer.support import Knob, Speaker, settings_of
 from tools.emulators import Cloud
 
@@ -14,7 +15,9 @@ def llm():
 @pytest.fixture
 def household(tmp_path):
     """The daemon's real actions. `calls` has those that ran without an error."""
-    home = Household(settings_of(device={"state_dir": str(tmp_path)}), Knob(), Hooks(*[lambda *_: None] * 5))
+    home = Household(
+        settings_of(device={"state_dir": str(tmp_path)}), Knob(), HouseholdHooks(*[lambda *_: None] * 5)
+    )
     actions, run = home.actions, home.actions.run
     actions.calls = []
 

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from device.actions import Actions, Context
-from device.answer.grammar import Grammar, Match
-from device.answer.responder import Progress
-from device.answer.table import answerer_for
+from device.actions import ActionContext, ActionRegistry
+from device.answer.build import answerer_for
+from device.answer.intents.grammar import Grammar, Match
+from device.answer.responder import AnswerProgress
 from device.messages.errors import Cancelled
-from device.net.cancel import Cancel
 from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
 
 GRAMMAR = Grammar("en")
 
@@ -29,7 +29,7 @@ class Knob:
         self.level = level
 
 
-class MoreActions(Actions):
+class MoreActions(ActionRegistry):
     """The real ones, and any that a test puts in `extra`."""
 
     def __init__(self, context):
@@ -52,7 +52,7 @@ class Speaker:
         self.settings, self.volume = settings_of(**sections), Knob()
         noon = datetime(2026, 3, 4, 12, tzinfo=UTC)
         self.actions = actions or MoreActions(
-            Context(self.settings.device.language, self.volume, lambda: noon)
+            ActionContext(self.settings.device.language, self.volume, lambda: noon)
         )
         self.answerer = answerer_for(self.settings, MoreGrammar(), self.actions, facts)
         self.steps, self.exchange = [], None
@@ -70,7 +70,7 @@ class Speaker:
 
         self.exchange = self.answerer.begin(next(self._ids), text, joins)
         self.clauses = clauses = []
-        progress = Progress(
+        progress = AnswerProgress(
             Cancel(), lambda: None, may_act, lambda: self.steps.append("acted"), retract=clauses.clear
         )
         for clause in self.answerer.answer(self.exchange, progress):

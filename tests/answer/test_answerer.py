@@ -3,9 +3,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from device.actions.household import Hooks, Household
-from device.answer.performer import MOST_RUNNING
+from device.actions.base import HouseholdHooks
+from device.actions.household import Household
 from device.answer.phrases import Line, hint, line
+from device.answer.tools.runner import MOST_RUNNING
 from device.messages.errors import Cancelled, UsageError
 from tests.answer.support import Knob, settings_of
 
@@ -14,7 +15,7 @@ FAILED, UNSURE = line(Line.FAILED, "en"), line(Line.UNSURE, "en")
 
 @pytest.fixture
 def hooks():
-    return Hooks(Mock(), Mock(), Mock(), Mock(), Mock())
+    return HouseholdHooks(Mock(), Mock(), Mock(), Mock(), Mock())
 
 
 @pytest.fixture

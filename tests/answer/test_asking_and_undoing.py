@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from device.actions import Door
+from device.actions import Source
 from device.actions.undo import JUST_NOW_S, UNDO_WITHIN_S, UndoLog
 from tests.actions.support import House
 from tools.emulators import Call, Reply
@@ -96,7 +96,7 @@ def test_a_fact_goes_only_after_a_yes(after, fact, command, yes):
 )
 def test_the_llm_cannot_answer_for_the_person(after, llm, name, args):
     one, house = after(DINNER, *ALARMS, llm=llm)
-    house.do("set_profile", Door.LLM, key="city", value="Oslo")
+    house.do("set_profile", Source.LLM, key="city", value="Oslo")
 
     def state():
         return house.it.memory.everything(), waiting(house), house.events.qsize()
@@ -117,8 +117,8 @@ def test_a_question_that_was_never_played_cannot_be_agreed_to(after):
 
 def test_programs_are_not_asked(after):
     _, house = after(DINNER, *ALARMS)
-    assert house.do("forget", Door.CLI, text="dinner") == "Okay, I've forgotten: dinner is at six."
-    assert house.do("cancel_alarm", Door.MQTT, all=True) == "Okay, I cancelled 2 alarms."
+    assert house.do("forget", Source.CLI, text="dinner") == "Okay, I've forgotten: dinner is at six."
+    assert house.do("cancel_alarm", Source.MQTT, all=True) == "Okay, I cancelled 2 alarms."
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from device.answer.chat import Chat
-from device.answer.chat_options import optional_fields
-from device.answer.chat_reply import ToolCall
+from device.answer.llm.chat import ChatClient
+from device.answer.llm.chat_options import optional_fields
+from device.answer.llm.chat_reply import ToolCall
 from device.messages.errors import Cancelled, Fault, UsageError
-from device.net.cancel import Cancel
 from device.settings.load import load
-from device.settings.schema import Llm, Network
-from tests.net.support import KEY, WAIT_S, fails, http, raw_server, replies
+from device.settings.sections import LlmSettings, NetworkSettings
+from device.system.net.cancel import Cancel
+from tests.system.net.support import KEY, WAIT_S, fails, http, raw_server, replies
 from tools.emulators import Call, Cloud, Reply, wait_until
 
 QUESTION = [{"role": "user", "content": "Hi?"}]
@@ -27,8 +27,9 @@ def server():
 
 def client(url, **settings):
     return closing(
-        Chat(
-            Llm(provider="openai", url=url, api_key=KEY, **{"chunk_timeout_s": WAIT_S} | settings), Network()
+        ChatClient(
+            LlmSettings(provider="openai", url=url, api_key=KEY, **{"chunk_timeout_s": WAIT_S} | settings),
+            NetworkSettings(),
         )
     )
 
@@ -131,7 +132,7 @@ def test_running_out_of_tokens_keeps_text_but_runs_no_call(server):
     ],
 )
 def test_each_vendor_gets_only_its_own_fields(host, fields):
-    assert optional_fields(host, Llm()) == fields
+    assert optional_fields(host, LlmSettings()) == fields
 
 
 def test_extra_body_wins(server):
@@ -186,17 +187,17 @@ def test_bad_replies(answer, words):
 @pytest.mark.parametrize(
     ("settings", "name"),
     [
-        (Llm(model="m"), "api_key"),
-        (Llm(url="https://api.deepseek.com"), "api_key"),
-        (Llm(api_key=KEY), "model"),
-        (Llm(provider="qwen", model="m"), "api_key"),
-        (Llm(provider="doubao", api_key=KEY), "model"),
-        (Llm(provider="ollama"), "model"),
+        (LlmSettings(model="m"), "api_key"),
+        (LlmSettings(url="https://api.deepseek.com"), "api_key"),
+        (LlmSettings(api_key=KEY), "model"),
+        (LlmSettings(provider="qwen", model="m"), "api_key"),
+        (LlmSettings(provider="doubao", api_key=KEY), "model"),
+        (LlmSettings(provider="ollama"), "model"),
     ],
 )
 def test_a_vendor_needs_a_key_and_a_model(settings, name):
     with pytest.raises(UsageError, match=rf"llm\.{name}"):
-        Chat(settings, Network())
+        ChatClient(settings, NetworkSettings())
 
 
 def test_fallbacks_are_whole_tables_that_inherit_no_key(tmp_path):
@@ -204,8 +205,8 @@ def test_fallbacks_are_whole_tables_that_inherit_no_key(tmp_path):
     file.write_text(main + 'provider = "deepseek"\n[[llm.fallback]]\nprovider = "llamacpp"')
     cloud, local = load(file, environ={}).settings.llm.fallback
     with pytest.raises(UsageError, match=r"llm\.fallback\.1\.api_key"):
-        Chat(cloud, Network(), "llm.fallback.1")
-    Chat(local, Network()).close()  # it needs no key
+        ChatClient(cloud, NetworkSettings(), "llm.fallback.1")
+    ChatClient(local, NetworkSettings()).close()  # it needs no key
     file.write_text(main + 'model = "m"')
     with pytest.raises(UsageError, match="provider is missing"):
         load(file, environ={})

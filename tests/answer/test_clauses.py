@@ -7,19 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.clauses import MAX_LENGTH, Clauses, split
+from device.answer.speech.clauses import MAX_LENGTH, ClauseSplitter, split
 
 GOLDEN = Path(__file__).parents[3] / "shared/speech/sentences"
 
 
 def streamed(tokens, clauses=None):
-    clauses = clauses or Clauses()
+    clauses = clauses or ClauseSplitter()
     return [clause for token in tokens for clause in clauses.feed(token)] + clauses.flush()
 
 
 def under_way():
     """A splitter that has given out enough to prefer whole sentences."""
-    clauses = Clauses()
+    clauses = ClauseSplitter()
     assert clauses.feed("This opening takes a good long while to say.\n")
     return clauses
 
@@ -29,7 +29,7 @@ def under_way():
     ["Sure,", "Yes.", "No.", "Glad to help.", "Two things:", "Well;", "Really?", "Hi!", "好的，", "是5。"],
 )
 def test_the_first_clause_comes_with_its_mark(text):
-    clauses = Clauses()
+    clauses = ClauseSplitter()
     assert clauses.feed(text[:-1]) == []
     assert clauses.feed(text[-1]) == [text]
 
@@ -54,7 +54,7 @@ def test_an_ambiguous_mark_waits(start, rest):
 
 
 def test_an_ambiguous_mark_is_settled_by_the_next_token():
-    clauses = Clauses()
+    clauses = ClauseSplitter()
     assert clauses.feed("It is 42.") == []
     assert clauses.feed(" That") == ["It is 42."]
 

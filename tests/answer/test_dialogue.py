@@ -2,12 +2,12 @@ import threading
 
 import pytest
 
-from device.answer.dialogue import HAND_OVER, MOST_TOOL_ROUNDS
+from device.answer.llm.dialogue import HAND_OVER, MOST_TOOL_ROUNDS
+from device.answer.llm.probe import probe
 from device.answer.phrases import Line, line
-from device.answer.probe import probe
 from device.messages.errors import Cancelled, Fault
 from tests.answer.support import settings_of
-from tests.net.support import fails
+from tests.system.net.support import fails
 from tools.emulators import Call, Reply
 
 QUIETER = Call("set_volume", '{"level": 20}')

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.grammar import NEVER_MIND, REPEAT, STOP, Grammar
-from device.answer.lexicon import load
-from device.answer.shape import shape_of
-from device.answer.slots import SLOTS
-from device.answer.templates import count, expand, parse
-from device.messages.words import Shape
+from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP, Grammar
+from device.answer.intents.graph import count, expand, parse
+from device.answer.intents.lexicon import load
+from device.answer.intents.slots import SLOTS
+from device.answer.transcript.end_of_turn import shape_of
+from device.messages.listening import Shape
 
 GRAMMARS = {language: Grammar(language) for language in ("en", "zh")}
 UP, DOWN = {"direction": "up"}, {"direction": "down"}

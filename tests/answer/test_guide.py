@@ -1,10 +1,10 @@
 import pytest
 
-from device.answer.grammar import Grammar
-from device.answer.guide import Guide
+from device.answer.intents.biasing import AsrBias
+from device.answer.intents.grammar import Grammar
 
 GRAMMAR = Grammar("en")
-GUIDE = Guide(GRAMMAR)
+GUIDE = AsrBias(GRAMMAR)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_was_keeps_its_meaning_unless_it_comes_first():
 def test_owners_sentences_are_candidates_but_not_for_their_opposites(tmp_path):
     path = tmp_path / "commands.toml"
     path.write_text('[[command]]\nsay = ["turn on the lamp", "lock the door"]\nreply = "Done."')
-    guide = Guide(Grammar("en", str(path)))
+    guide = AsrBias(Grammar("en", str(path)))
     assert "turn on the lamp" in guide.candidates("turn on the land")
     assert "turn on the lamp" not in guide.candidates("turn off the lamp")
     assert "lock the door" not in guide.candidates("unlock the door")

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.history import LONGEST_QUESTION, QUESTION_WAITS_S, History
+from device.answer.llm.history import LONGEST_QUESTION, QUESTION_WAITS_S, History
 
 
 class Talk:

@@ -4,21 +4,21 @@ from contextlib import closing
 
 import pytest
 
-from device.answer.dialogue import HOME
-from device.answer.history import Exchange
-from device.answer.home import Home, home_client
+from device.answer.llm.dialogue import HOME
+from device.answer.llm.history import Exchange
+from device.answer.llm.probe import probe, probe_home
 from device.answer.phrases import Line, line
-from device.answer.probe import probe, probe_home
-from device.answer.responder import Progress
+from device.answer.responder import AnswerProgress
+from device.answer.tools.home_assistant import HomeAssistantAgent, home_client
 from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
-from device.net.cancel import Cancel
+from device.system.net.cancel import Cancel
 from tests.answer.support import settings_of
-from tests.net.support import KEY, fails, http, raw_server, replies
+from tests.system.net.support import KEY, fails, http, raw_server, replies
 from tools.emulators import Call, Reply, wait_until
 from tools.emulators.homeassistant import HomeAssistant, Says
 
 UNSURE = line(Line.UNSURE, "en")
-PROGRESS = Progress(Cancel(), lambda: None, lambda slow: None, lambda: None)
+PROGRESS = AnswerProgress(Cancel(), lambda: None, lambda slow: None, lambda: None)
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_it_hears_the_room_the_language_and_the_conversation_but_no_guess(speake
 
 def test_a_conversation_expires(home):
     settings, now = settings_of(llm=answering(home.url)), [0]
-    with closing(Home(settings, home_client(settings), lambda: now[0])) as one:
+    with closing(HomeAssistantAgent(settings, home_client(settings), lambda: now[0])) as one:
         for now[0] in (0, 299, 598, 899):
             one.tell("lights", Exchange(1, ""), PROGRESS)
     assert ["conversation_id" in body for body in home.bodies] == [False, True, True, False]
@@ -72,7 +72,7 @@ def test_every_outcome_is_spoken_and_nothing_is_sent_again(home, says, spoken):
     settings = settings_of(llm=answering(home.url))
     client, exchange = home_client(settings), Exchange(1, "lamp on")
     home.script.append(says)
-    with closing(Home(settings, client)) as one:
+    with closing(HomeAssistantAgent(settings, client)) as one:
         one.warm()
         wait_until(lambda: client.is_warm)
         assert " ".join(one.answer(exchange, PROGRESS)) == spoken
@@ -89,7 +89,7 @@ def test_the_warm_connection_is_used():
     with raw_server(replies(http(ssml))) as address:  # it serves one connection only
         settings = settings_of(llm=answering(f"http://{address}"))
         client = home_client(settings)
-        with closing(Home(settings, client)) as one:
+        with closing(HomeAssistantAgent(settings, client)) as one:
             one.warm()
             wait_until(lambda: client.is_warm)
             assert one.tell("lamp on", Exchange(1, ""), PROGRESS).sentence == "On"
@@ -164,7 +164,7 @@ def test_an_error_at_one_usual_port_names_the_other(monkeypatch, url, error, oth
     def reach(*_):
         raise error
 
-    monkeypatch.setattr("device.net.dial._reach", reach)  # no test may touch those ports
+    monkeypatch.setattr("device.system.net.connect._reach", reach)  # no test may touch those ports
     with pytest.raises(ServiceError) as caught:
         probe(settings_of(llm={"provider": "homeassistant", "url": url, "api_key": KEY}))
     assert caught.value.fix.endswith(f'try llm.url = "{other}".')

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from device.answer.grammar import Grammar
-from device.answer.probe import probe
+from device.answer.intents.grammar import Grammar
+from device.answer.llm.probe import probe
 from tests.answer.support import settings_of
 from tests.support.daemon import Daemon, earshot, through
 from tests.support.llama import llama_server

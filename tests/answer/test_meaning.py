@@ -2,12 +2,11 @@
 
 import pytest
 
-from device.answer.grammar import Grammar
-from device.answer.guide import Guide
+from device.answer.intents.biasing import AsrBias
+from device.answer.intents.grammar import Grammar
 from device.asr.base import Transcript
 from device.messages.listening import Listen
-from device.runtime.reader import Reader
-from device.runtime.texts import Texts
+from device.runtime.transcripts import Texts, TranscriptAnalyser
 from tests.answer.support import GRAMMAR
 from tests.answer.test_grammar import at, cases
 
@@ -122,13 +121,13 @@ def test_an_owners_message_is_not_sent_for_its_negation_or_a_question(tmp_path):
 
 @pytest.mark.parametrize("heard", ["no alarm for tomorrow at seven", "is alarm for 7"])
 def test_the_recogniser_is_not_guided_to_what_the_grammar_refuses(heard):
-    matches = [GRAMMAR.match(text) for text in Guide(GRAMMAR).candidates(heard)]
+    matches = [GRAMMAR.match(text) for text in AsrBias(GRAMMAR).candidates(heard)]
     assert not [one for one in matches if one and one.action == "set_alarm"]
 
 
 @pytest.mark.parametrize("guided", [False, True])
 def test_all_that_the_recogniser_was_guided_to_is_asked_about(guided):
     texts = Texts()
-    read = Reader(GRAMMAR, texts, "", str).for_turn(Listen(1, 0, False))
+    read = TranscriptAnalyser(GRAMMAR, texts, "", str).for_turn(Listen(1, 0, False))
     heard = read(Transcript("cancel all timers", "", 0, True, 0.9, guided))
     assert GRAMMAR.match(texts.get(heard.text)).args.get("unsure", False) == guided

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.actions.table import household_tools
-from device.answer.arguments import read_arguments, tool_named
+from device.actions.registry import household_tools
+from device.answer.llm.reasoning import ReasoningFilter, ReasoningStyle
+from device.answer.llm.text_calls import TextCallParser
 from device.answer.phrases import Line, line
-from device.answer.text_calls import TextCalls
-from device.answer.thoughts import Habit, Thoughts
+from device.answer.tools.arguments import read_arguments, tool_named
 from device.messages.errors import Fault
-from tests.net.support import fails
+from tests.system.net.support import fails
 from tools.emulators import Call, Reply
 
 SCHEMAS = {tool["function"]["name"]: tool["function"]["parameters"] for tool in household_tools(frozenset())}
@@ -66,11 +66,11 @@ FORMS = {
 
 
 def filtered(tokens):
-    thoughts, text_calls, speech = Thoughts(Habit()), TextCalls(SCHEMAS), ""
+    thoughts, text_calls, speech = ReasoningFilter(ReasoningStyle()), TextCallParser(SCHEMAS), ""
     for token in tokens:
         text = thoughts.feed(token)
         if thoughts.retracts:
-            thoughts.retracts, text_calls, speech = False, TextCalls(SCHEMAS), ""
+            thoughts.retracts, text_calls, speech = False, TextCallParser(SCHEMAS), ""
         speech += text_calls.feed(text)
     speech += text_calls.feed(thoughts.finish(False))
     rest, calls = text_calls.finish(False)

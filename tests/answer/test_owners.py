@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from device.answer.grammar import Grammar
-from device.answer.owners import read_commands
+from device.answer.intents.custom_commands import read_commands
+from device.answer.intents.grammar import Grammar
 from device.messages.errors import UsageError
 
 FILE = """version = 1

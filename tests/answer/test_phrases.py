@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from device.answer.grammar import Grammar
+from device.answer.intents.grammar import Grammar
+from device.answer.llm.prompt import system_prompt
 from device.answer.phrases import Line, hint, line, phrase
-from device.answer.prompt import system_prompt
 from device.answer.text import HAN
-from device.messages.words import Phrase
+from device.messages.listening import Phrase
 
 pytestmark = pytest.mark.parametrize("language", ["en", "zh"])
 

@@ -10,28 +10,28 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from device.answer import model, ollama
-from device.answer.chat_options import THINKING_TOKENS, optional_fields
-from device.answer.dialogue import HAND_OVER
-from device.answer.probe import probe
-from device.answer.responder import Progress
-from device.answer.rounds import SILENCE
-from device.diagnose import services
-from device.diagnose.checks import attempt
+from device.answer.llm import model, ollama
+from device.answer.llm.chat_options import THINKING_TOKENS, optional_fields
+from device.answer.llm.dialogue import HAND_OVER
+from device.answer.llm.history import SILENCE
+from device.answer.llm.probe import probe
+from device.answer.responder import AnswerProgress
+from device.diagnose.doctor import services
+from device.diagnose.doctor.checks import attempt
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.net.cancel import Cancel
-from device.settings.llm import Llm
 from device.settings.providers import PRESETS
+from device.settings.sections import LlmSettings
+from device.system.net.cancel import Cancel
 from tests.answer.support import Speaker, settings_of
 from tests.answer.test_chat import ask_raw, events
-from tests.net.support import WAIT_S, fails, http
+from tests.system.net.support import WAIT_S, fails, http
 from tools.emulators import Call, Reply, wait_until
 from tools.emulators.chat import ChatService
 from tools.emulators.dialects import DIALECTS, Dialect, calls_of
 from tools.emulators.host import Host
 
 QUIETER = Call("set_volume", '{"level": 20}')
-PROGRESS = Progress(Cancel(), *[lambda *_: None] * 3)
+PROGRESS = AnswerProgress(Cancel(), *[lambda *_: None] * 3)
 
 
 def table(name, server, **more):
@@ -72,7 +72,7 @@ def test_each_preset_holds_a_conversation_with_tools(speaker, llm, name):
     ],
 )
 def test_a_vendor_is_known_by_its_host(host, fields):
-    assert optional_fields(host, Llm()) == fields
+    assert optional_fields(host, LlmSettings()) == fields
 
 
 CALLS = [
@@ -247,7 +247,7 @@ def test_a_load_outlives_a_late_cancel_but_only_one_request_waits(speaker, llm, 
     llm.load_s, answerer = 100, speaker(llm).answerer
     with ThreadPoolExecutor() as threads:
         for count in (1, 2, 3):
-            progress = Progress(Cancel(), *[lambda *_: None] * 3)
+            progress = AnswerProgress(Cancel(), *[lambda *_: None] * 3)
             asking = threads.submit(list, answerer.answer(answerer.begin(count, "Hi", None), progress))
             wait_until(lambda count=count: len(llm.bodies) == count)
             progress.cancel.fire()
@@ -328,7 +328,7 @@ def test_a_whole_sentence_is_spoken_before_a_failure(speaker, llm):
 
 
 def test_a_stall_as_long_as_the_setting_is_waited_out(speaker, llm, monkeypatch):
-    monkeypatch.setattr("device.answer.table.PAUSE_S", 30)  # the margin, so that a busy machine passes
+    monkeypatch.setattr("device.answer.build.PAUSE_S", 30)  # the margin, so that a busy machine passes
     llm.script.append(Reply("It opened in 1998.", stall_s=0.2))
     assert speaker(llm, llm={"chunk_timeout_s": 0.2}).ask("When?") == "It opened in 1998."
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.shape import shape_of
-from device.messages.words import Shape
+from device.answer.transcript.end_of_turn import shape_of
+from device.messages.listening import Shape
 
 # Model-labelled.
 EXAMPLES = {

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.speakable import MAX_HELD, Speakable
+from device.answer.speech.speakable import MAX_HELD, Speakable
 
 
 def spoken(tokens):

@@ -1,7 +1,7 @@
 import pytest
 
-from device.answer.transcripts import spoken_part
-from device.messages.words import Shape
+from device.answer.transcript.confidence import spoken_part
+from device.messages.listening import Shape
 from tests.runtime.test_reader import read
 
 NOISE = """

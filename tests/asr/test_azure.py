@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from device.asr.azure import Azure
+from device.asr.providers.azure import AzureRecogniser
 from device.messages.errors import Fault, UsageError
-from device.settings.schema import Asr, Network
-from tests.net.support import KEY, fails, read_until, send, speech
+from device.settings.sections import AsrSettings, NetworkSettings
+from tests.system.net.support import KEY, fails, read_until, send, speech
 from tools.emulators import Cloud
 
 
@@ -20,7 +20,7 @@ def server():
     [("westeurope", "microsoft.com"), ("chinaeast2", "azure.cn"), ("usgovvirginia", "azure.us")],
 )
 def test_the_region_names_the_host(region, domain):
-    endpoint = Azure(Asr(region=region, api_key=KEY), "en", Network())._endpoint
+    endpoint = AzureRecogniser(AsrSettings(region=region, api_key=KEY), "en", NetworkSettings())._endpoint
     assert (endpoint.tls, endpoint.host) == (True, f"{region}.stt.speech.{domain}")
 
 
@@ -34,12 +34,14 @@ def test_the_region_names_the_host(region, domain):
 )
 def test_bad_settings(table, words):
     with pytest.raises(UsageError, match=words):
-        Azure(Asr(**table), "en", Network())
+        AzureRecogniser(AsrSettings(**table), "en", NetworkSettings())
 
 
 @pytest.mark.parametrize(("query", "language"), [("", "zh-CN"), ("?language=zh-HK&format=detailed", "zh-HK")])
 def test_a_bare_host_gets_the_path_and_the_owners_language_wins(server, query, language):
-    Azure(Asr(url=server.url.removesuffix(server.path) + query), "zh", Network()).open().close()
+    AzureRecogniser(
+        AsrSettings(url=server.url.removesuffix(server.path) + query), "zh", NetworkSettings()
+    ).open().close()
     assert dict(server.requests[0].query) == {"language": language, "format": "simple"}
 
 
@@ -54,7 +56,10 @@ def test_a_bare_host_gets_the_path_and_the_owners_language_wins(server, query, l
 )
 def test_closes_are_told_apart(server, close, fault):
     server.faults.error_after, server.failure = 0, close
-    with closing(Azure(Asr(url=server.url), "en", Network()).open()) as stream, fails(fault):
+    with (
+        closing(AzureRecogniser(AsrSettings(url=server.url), "en", NetworkSettings()).open()) as stream,
+        fails(fault),
+    ):
         send(stream, speech(300))
         read_until(stream, bool)
 
@@ -62,12 +67,12 @@ def test_closes_are_told_apart(server, close, fault):
 def test_a_spent_quota_is_not_a_bad_key(server):
     server.faults.refuse, server.faults.refuse_with = 403, "Out of call volume quota"
     with fails(Fault.NO_CREDIT):
-        Azure(Asr(url=server.url), "en", Network()).open()
+        AzureRecogniser(AsrSettings(url=server.url), "en", NetworkSettings()).open()
 
 
 @pytest.mark.parametrize(("query", "model"), [("", "mine"), ("?cid=mine", "")])
 def test_a_custom_model_keeps_its_own_locale(server, query, model):
-    Azure(Asr(url=server.url + query, model=model), "en", Network()).open().close()
+    AzureRecogniser(AsrSettings(url=server.url + query, model=model), "en", NetworkSettings()).open().close()
     assert dict(server.requests[0].query) == {"cid": "mine", "format": "simple"}
 
 
@@ -76,6 +81,9 @@ def test_a_custom_model_keeps_its_own_locale(server, query, model):
 )
 def test_statuses_are_told_apart(server, status, fault):
     server.faults.error_after, server.failed_status = 0, status
-    with closing(Azure(Asr(url=server.url), "en", Network()).open()) as stream, fails(fault):
+    with (
+        closing(AzureRecogniser(AsrSettings(url=server.url), "en", NetworkSettings()).open()) as stream,
+        fails(fault),
+    ):
         send(stream, speech(300))
         read_until(stream, bool)

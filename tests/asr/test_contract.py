@@ -8,13 +8,13 @@ from typing import get_args, get_type_hints
 
 import pytest
 
-from device.asr.table import recogniser_from
+from device.asr.registry import recogniser_from
 from device.messages.errors import Fault, ServiceError, UsageError
-from device.settings.asr import AsrProvider
 from device.settings.load import load
-from device.settings.schema import Network, Settings
-from tests.net.support import KEY, WAIT_S, fails, raw_server, read_until, send, silence, speech
-from tests.net.tls import make_certificate, serving, tunnel
+from device.settings.schema import Settings
+from device.settings.sections import AsrProvider, NetworkSettings
+from tests.system.net.support import KEY, WAIT_S, fails, raw_server, read_until, send, silence, speech
+from tests.system.net.tls import make_certificate, serving, tunnel
 from tools.emulators import Cloud, wait_until
 
 ALL = [name for name in get_args(get_type_hints(AsrProvider)["provider"]) if name != "local"]
@@ -58,7 +58,7 @@ def build(provider, server, certificate):
 
         def build(network=(), **table):
             table = {"url": server.url, "api_key": KEY, "connect_timeout_s": WAIT_S} | table
-            network = Network(**{"ca_file": str(certificate), "keep_warm": False, **dict(network)})
+            network = NetworkSettings(**{"ca_file": str(certificate), "keep_warm": False, **dict(network)})
             made = recogniser_from(AsrProvider(provider=provider, **table), Settings(network=network))
             return stack.enter_context(closing(made))
 
@@ -304,7 +304,7 @@ def test_a_server_that_stops_reading_fails_the_sender(provider, server, connect)
 
 @only(WHOLE)
 def test_a_request_that_is_never_answered_ends_by_itself(provider, server, connect, monkeypatch):
-    monkeypatch.setattr(f"device.asr.{provider}.REQUEST_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(f"device.asr.providers.{provider}.REQUEST_TIMEOUT_S", 0.1)
     server.faults.stop_reading = True
     with fails(Fault.TIMEOUT):
         ask(connect())

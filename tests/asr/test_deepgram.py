@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from device.asr.deepgram import Deepgram, Ledger
+from device.asr.providers.deepgram import DeepgramRecogniser, DeepgramSegments
 from device.messages.errors import UsageError
-from device.settings.schema import Asr, Network
-from tests.net.support import read_until, send, silence, speech
+from device.settings.sections import AsrSettings, NetworkSettings
+from tests.system.net.support import read_until, send, silence, speech
 from tools.emulators import Cloud, wait_until
 
 
@@ -17,7 +17,7 @@ def server():
 
 
 def connect(url, language="en", **settings):
-    return closing(Deepgram(Asr(url=url, **settings), language, Network()).open())
+    return closing(DeepgramRecogniser(AsrSettings(url=url, **settings), language, NetworkSettings()).open())
 
 
 def result(end_s, text="", confidence=0.9, **flags):
@@ -26,7 +26,7 @@ def result(end_s, text="", confidence=0.9, **flags):
 
 
 def ledger_with_flushes(*sizes):
-    ledger = Ledger()
+    ledger = DeepgramSegments()
     for samples in sizes:
         ledger.note_audio(samples)
         ledger.note_flush()
@@ -73,7 +73,9 @@ def test_finish_gets_the_final_that_a_flush_did_not(server):
 
 def test_a_cold_network_does_not_open_early():
     early = [
-        Deepgram(Asr(url="ws://a.invalid"), "en", Network(keep_warm=w)).traits.opens_early
+        DeepgramRecogniser(
+            AsrSettings(url="ws://a.invalid"), "en", NetworkSettings(keep_warm=w)
+        ).traits.opens_early
         for w in (True, False)
     ]
     assert early == [True, False]
@@ -114,10 +116,10 @@ def test_an_interim_replaces_the_last_and_confidence_is_the_weakest_piece():
 )
 def test_malformed_results(message):
     with pytest.raises(ValueError):
-        Ledger().take(message)
+        DeepgramSegments().take(message)
 
 
 @pytest.mark.parametrize(("path", "model"), [("/v2/listen", ""), ("/v1/listen", "flux-general-en")])
 def test_flux_is_refused_by_name(path, model):
     with pytest.raises(UsageError, match="Flux"):
-        Deepgram(Asr(url=f"ws://a.invalid{path}", model=model), "en", Network())
+        DeepgramRecogniser(AsrSettings(url=f"ws://a.invalid{path}", model=model), "en", NetworkSettings())

@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 
 from device.asr.base import Transcript
-from device.asr.doubao import Doubao, transcribe
+from device.asr.providers.doubao import DoubaoRecogniser, transcribe
 from device.messages.errors import Fault
-from device.net.doubao_frames import Frame, Kind
-from device.settings.schema import Asr, Network
-from tests.net.support import KEY, fails, read_until, send, speech
+from device.settings.sections import AsrSettings, NetworkSettings
+from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
+from tests.system.net.support import KEY, fails, read_until, send, speech
 from tools.emulators import Cloud, wait_until
 
 NOTHING = Transcript("", "", 0, final=False)
@@ -21,13 +21,17 @@ def server():
 
 
 def connect(server, **settings):
-    return closing(Doubao(Asr(url=server.url, api_key=KEY, **settings), "zh", Network()).open())
+    return closing(
+        DoubaoRecogniser(AsrSettings(url=server.url, api_key=KEY, **settings), "zh", NetworkSettings()).open()
+    )
 
 
 def frame(ms, *utterances, last=False):
     result = {"utterances": [{"text": text, "definite": definite} for text, definite in utterances]}
-    return Frame(
-        Kind.SERVER_JSON, json.dumps({"audio_info": {"duration": ms}, "result": result}).encode(), last=last
+    return DoubaoFrame(
+        DoubaoFrameKind.SERVER_JSON,
+        json.dumps({"audio_info": {"duration": ms}, "result": result}).encode(),
+        last=last,
     )
 
 
@@ -68,13 +72,18 @@ def test_definite_utterances_are_settled_and_only_the_cut_is_final():
 
 def test_a_bare_last_frame_keeps_the_text_and_covers_everything():
     before = Transcript("what", "time", 100, final=False)
-    assert transcribe(Frame(Kind.SERVER_JSON, b"{}", last=True), before, 999) == Transcript(
+    assert transcribe(DoubaoFrame(DoubaoFrameKind.SERVER_JSON, b"{}", last=True), before, 999) == Transcript(
         "what time", "", 999, True
     )
 
 
 def test_text_without_utterances_is_interim():
-    assert transcribe(Frame(Kind.SERVER_JSON, b'{"result":{"text":"hi"}}'), NOTHING, 999).interim == "hi"
+    assert (
+        transcribe(
+            DoubaoFrame(DoubaoFrameKind.SERVER_JSON, b'{"result":{"text":"hi"}}'), NOTHING, 999
+        ).interim
+        == "hi"
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,7 +107,9 @@ OLD, NEW = "volc.bigasr.sauc.duration", "volc.seedasr.sauc.duration"
 @pytest.mark.parametrize("app_id", ["", "42"])
 def test_a_new_application_gets_model_2_and_keeps_it(server, app_id):
     server.granted = (NEW,)
-    doubao = Doubao(Asr(url=server.url, api_key=KEY, app_id=app_id), "zh", Network())
+    doubao = DoubaoRecogniser(
+        AsrSettings(url=server.url, api_key=KEY, app_id=app_id), "zh", NetworkSettings()
+    )
     for _ in range(2):
         doubao.open().close()
     assert [request.headers["X-Api-Resource-Id"] for request in server.requests] == [OLD, NEW, NEW]

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from device.answer.grammar import Grammar
-from device.asr.local import Local
+from device.answer.intents.grammar import Grammar
+from device.asr.providers.local import LocalRecogniser
 from device.messages.errors import EarshotError
 from device.settings.load import load
-from device.store.models import ModelStore
+from device.system.models.store import ModelStore
 from tools.benchmarks.commands import TARGET, Bench, clips, read, rows, summary
 
 SPEECH = Path(__file__).parents[3] / "shared/speech"
@@ -41,7 +41,7 @@ def test_orders_their_first_halves_and_noises_give_no_command(bench):
 
 def test_the_child_is_guided_and_a_stale_decode_is_dropped(bench, monkeypatch):
     pcm = (bench.cut(read(SPEECH / "commands-en/stp-whats-the-date.flac")) * 32767).astype("int16").tobytes()
-    local = Local(STORE.path("moonshine-tiny-en"))
+    local = LocalRecogniser(STORE.path("moonshine-tiny-en"))
     try:
         stream, call = local.open(), local._worker.call
         rest = [pcm[16000:]]

@@ -9,13 +9,13 @@ import pytest
 from msgspec import convert
 from msgspec.structs import replace
 
-from device.audio.ring import Ring
+from device.audio.ring_buffer import RingBuffer
 from device.messages.errors import Fault
 from device.messages.listening import Flush, Listen, Loading, NotHeard, StopListening
-from device.net import failover
-from device.runtime.faults import Faults
-from device.runtime.listener import Listener
-from device.settings.schema import Models, Settings
+from device.runtime.asr_controller import AsrController
+from device.runtime.health.problems import Faults
+from device.settings.schema import ModelSettings, Settings
+from device.system.net import fallback_chain as failover
 from tools.emulators import Cloud, tone, wait_until
 
 SPEECH = np.frombuffer(tone("x" * 20, 16_000), np.int16)
@@ -23,9 +23,9 @@ SPEECH = np.frombuffer(tone("x" * 20, 16_000), np.int16)
 
 class Ears:
     def __init__(self, settings):
-        self.ring, self.faults, self.events = Ring(1 << 20), Faults(), []
+        self.ring, self.faults, self.events = RingBuffer(1 << 20), Faults(), []
         reader = SimpleNamespace(for_turn=lambda listen: lambda result: result)
-        self.listener = Listener(settings, self.ring, reader, self.faults, self.events.append)
+        self.listener = AsrController(settings, self.ring, reader, self.faults, self.events.append)
         self.listener.start()
 
     def hear(self, halfway=lambda: None, speech=SPEECH):
@@ -74,7 +74,9 @@ def ears(cloud, tmp_path, monkeypatch):
             {"provider": name, "url": getattr(cloud, name).url, "connect_timeout_s": 60} for name in providers
         )
         tables = {"asr": first | {"fallback": rest} | more, "turn": {"first_audio_timeout_s": timeout_s}}
-        made.append(Ears(replace(convert(tables, Settings), models=models or Models(dir=str(tmp_path)))))
+        made.append(
+            Ears(replace(convert(tables, Settings), models=models or ModelSettings(dir=str(tmp_path))))
+        )
         last = made[-1].listener.roster.all[-1].service  # nobody stands behind it, so it must be waited for
         last.traits = dataclasses.replace(last.traits, final_timeout_s=90)
         return made[-1]

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from device.asr.local import Local, LocalWhisper
 from device.asr.probe import probe
-from device.asr.table import local_kind, recogniser_from, unknown_models
+from device.asr.providers.local import LocalRecogniser, WhisperRecogniser
+from device.asr.registry import local_kind, recogniser_from, unknown_models
 from device.cli.main import main
 from device.messages.errors import UsageError
 from device.settings.load import load
-from device.store.models import RECOGNISER, ModelStore, in_reserve, needed
+from device.system.models.store import RECOGNISER, ModelStore, in_reserve, needed
 
 
 def settings_of(*overrides):
@@ -21,7 +21,8 @@ def settings_of(*overrides):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("moonshine-base-en", Local), ("Whisper-Base", LocalWhisper), ("", Local)]
+    ("name", "kind"),
+    [("moonshine-base-en", LocalRecogniser), ("Whisper-Base", WhisperRecogniser), ("", LocalRecogniser)],
 )
 def test_a_model_is_chosen_by_name_and_fetched(name, kind):
     settings = settings_of(f"asr.model={name}")

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from device.asr.base import Transcript
-from device.asr.openai import OpenAi
-from device.asr.openai_realtime import _TEXT, MAX_OPEN_ITEMS, OpenAiRealtime, _Event, _Ledger
+from device.asr.providers.openai import OpenAiRecogniser
+from device.asr.providers.openai_realtime import _TEXT, MAX_OPEN_ITEMS, RealtimeRecogniser, _Event, _Ledger
 from device.messages.errors import Fault
-from device.settings.schema import Asr, Network
-from tests.net.support import fails, http, raw_server, read_until, replies, send, speech
+from device.settings.sections import AsrSettings, NetworkSettings
+from tests.system.net.support import fails, http, raw_server, read_until, replies, send, speech
 from tools.emulators import Cloud
 
-COLD = Network(keep_warm=False)
+COLD = NetworkSettings(keep_warm=False)
 
 
 @pytest.fixture
@@ -30,14 +30,14 @@ def hear(recogniser, audio):
 
 
 def test_realtime_audio_keeps_its_pitch_and_length_at_24_khz(cloud):
-    hear(OpenAiRealtime(Asr(url=cloud.realtime.url), "en", COLD), speech(1000))
+    hear(RealtimeRecogniser(AsrSettings(url=cloud.realtime.url), "en", COLD), speech(1000))
     samples = np.frombuffer(cloud.realtime.sessions[0].audio, "<i2")
     assert (len(samples), np.abs(np.fft.rfft(samples)).argmax()) == (24_000, 440)
 
 
 @pytest.mark.parametrize(("model", "hint"), [("", {"languages": ["zh"]}), ("whisper-1", {"language": "zh"})])
 def test_the_model_decides_on_the_hint_and_on_interims(cloud, model, hint):
-    recogniser = OpenAiRealtime(Asr(url=cloud.realtime.url, model=model), "zh", COLD)
+    recogniser = RealtimeRecogniser(AsrSettings(url=cloud.realtime.url, model=model), "zh", COLD)
     assert hear(recogniser, speech(20)) == "hello" and recogniser.traits.interims == (not model)
     sent = cloud.realtime.sessions[0].messages[0]["session"]["audio"]["input"]["transcription"]
     assert sent == {"model": model or "gpt-live-transcribe", **hint}
@@ -57,7 +57,7 @@ def test_the_model_decides_on_the_hint_and_on_interims(cloud, model, hint):
 )
 def test_refusals_after_the_upgrade(cloud, code, fault):
     server = cloud.realtime
-    recogniser, server.late_refusal = OpenAiRealtime(Asr(url=server.url), "en", COLD), code
+    recogniser, server.late_refusal = RealtimeRecogniser(AsrSettings(url=server.url), "en", COLD), code
     with fails(fault):
         recogniser.open()
     server.late_refusal, server.failure, server.faults.error_after = "", code, 0
@@ -85,7 +85,10 @@ def test_open_items_are_bounded():
 
 @pytest.mark.parametrize(("model", "hint"), [("", "language"), ("gpt-transcribe", "languages[]")])
 def test_an_upload_names_its_language_and_is_never_too_short(cloud, model, hint):
-    assert hear(OpenAi(Asr(url=cloud.transcription.url, model=model), "zh", COLD), speech(20)) == "hello"
+    assert (
+        hear(OpenAiRecogniser(AsrSettings(url=cloud.transcription.url, model=model), "zh", COLD), speech(20))
+        == "hello"
+    )
     assert cloud.transcription.bodies == [
         {"model": model or "whisper-1", "response_format": "json", hint: "zh"}
     ]
@@ -94,9 +97,9 @@ def test_an_upload_names_its_language_and_is_never_too_short(cloud, model, hint)
 @pytest.mark.parametrize("body", [b"<html>", b'{"text": null}', b'{"error": "no model"}'])
 def test_a_reply_without_a_transcript(body):
     with raw_server(replies(http(body), b"")) as address, fails(Fault.BAD_REPLY, "no transcript"):
-        hear(OpenAi(Asr(url=f"http://{address}"), "en", COLD), speech(20))
+        hear(OpenAiRecogniser(AsrSettings(url=f"http://{address}"), "en", COLD), speech(20))
 
 
 def test_a_query_in_the_url_does_not_displace_the_intent(cloud):
-    OpenAiRealtime(Asr(url=cloud.realtime.url + "?tenant=a"), "en", COLD).open().close()
+    RealtimeRecogniser(AsrSettings(url=cloud.realtime.url + "?tenant=a"), "en", COLD).open().close()
     assert dict(cloud.realtime.requests[0].query) == {"intent": "transcription", "tenant": "a"}

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
-from device.asr.doubao import Doubao
-from device.asr.spare import Spare
-from device.workers.lasting import Lasting
-from tests.net.support import WAIT_S
+from device.asr.preconnect import PreconnectedStream
+from device.asr.providers.doubao import DoubaoRecogniser
+from device.system.workers.threads import RestartableThread
+from tests.system.net.support import WAIT_S
 
 
 def test_a_turn_does_not_wait_for_a_handshake_whose_thread_broke(monkeypatch):
@@ -18,10 +18,10 @@ def test_a_turn_does_not_wait_for_a_handshake_whose_thread_broke(monkeypatch):
         opening.set()
         raise MemoryError
 
-    monkeypatch.setattr(Lasting, "forgive", lambda *_: True)
-    monkeypatch.setattr("device.asr.spare.UNUSED_S", 600)
-    recogniser = SimpleNamespace(traits=Doubao.traits, open=broken)
-    with ThreadPoolExecutor() as threads, closing(Spare(recogniser, print)) as spare:
+    monkeypatch.setattr(RestartableThread, "forgive", lambda *_: True)
+    monkeypatch.setattr("device.asr.preconnect.UNUSED_S", 600)
+    recogniser = SimpleNamespace(traits=DoubaoRecogniser.traits, open=broken)
+    with ThreadPoolExecutor() as threads, closing(PreconnectedStream(recogniser, print)) as spare:
         spare.start(0)
         spare.prepare()
         assert opening.wait(WAIT_S)

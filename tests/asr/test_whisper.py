@@ -7,10 +7,10 @@ import pytest
 import soundfile
 from rapidfuzz.distance import Levenshtein
 
-from device.asr.whisper import Whisper
+from device.asr.engines.whisper import Whisper
 from device.settings.load import load
-from device.store.models import CHINESE_RECOGNISER, ModelStore
-from device.workers.worker import Worker
+from device.system.models.store import CHINESE_RECOGNISER, ModelStore
+from device.system.workers.worker import Worker
 from tests.support.daemon import earshot
 
 SPEECH = Path(__file__).parents[3] / "shared/speech"
@@ -26,7 +26,7 @@ def folder():
 
 @pytest.mark.skipif(not SPEECH.is_dir(), reason="no speech clips")
 def test_the_child_hears_simplified_chinese_and_no_words_in_noise(folder):
-    worker = Worker("Whisper", "device.asr.whisper", str(folder))
+    worker = Worker("Whisper", "device.asr.engines.whisper", str(folder))
 
     def hear(name):
         return worker.call({}, soundfile.read(SPEECH / name, dtype="int16")[0].tobytes(), 150)[0]

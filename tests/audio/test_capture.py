@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from device.audio import devices
+from device.audio.aec.reference import EchoReference
 from device.audio.capture import Capture
-from device.audio.card import Format
+from device.audio.card import CardFormat
 from device.audio.files import read_clip, wav_writer
-from device.audio.reference import Reference
-from device.audio.ring import Ring
+from device.audio.ring_buffer import RingBuffer
 from device.messages.errors import EarshotError, UsageError
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
 
 
 def sine(pitch, rate, seconds=1.0):
@@ -19,11 +19,11 @@ def sine(pitch, rate, seconds=1.0):
 
 
 def captured(frames, rate, muted=False, **audio):
-    capture = Capture(Audio(**audio), Reference())
+    capture = Capture(AudioSettings(**audio), EchoReference())
     capture.muted = muted
     frames = frames.reshape(len(frames), -1).astype(np.int16)
     for at in range(0, len(frames), rate // 50):
-        capture.put(frames[at : at + rate // 50].tobytes(), Format(rate, frames.shape[1]), 0.0)
+        capture.put(frames[at : at + rate // 50].tobytes(), CardFormat(rate, frames.shape[1]), 0.0)
         capture.pump()
     return capture.ring.read(0, capture.ring.end).astype(float)
 
@@ -31,7 +31,7 @@ def captured(frames, rate, muted=False, **audio):
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 120), max_size=12), st.integers(-20, 400), st.integers(0, 90))
 def test_the_ring_gives_what_it_still_has_and_silence_for_the_rest(sizes, start, length):
-    ring = Ring(50)
+    ring = RingBuffer(50)
     for size in sizes:
         ring.write(np.arange(ring.end + 1, ring.end + 1 + size).astype(np.int16))
     kept = range(max(0, ring.end - 50), ring.end)
@@ -66,11 +66,11 @@ def test_muted_sound_never_reaches_the_ring():
 
 
 def test_unhurried_blocks_are_gathered_and_none_is_lost_or_left_waiting():
-    capture, sound = Capture(Audio(), Reference()), sine(1000, 16_000, 0.15).astype(np.int16)
+    capture, sound = Capture(AudioSettings(), EchoReference()), sine(1000, 16_000, 0.15).astype(np.int16)
     ends = []
     for number, block in enumerate(sound.reshape(-1, 160)):
         capture.unhurried = number < 13
-        capture.put(block.tobytes(), Format(16_000, 1), 0.0)
+        capture.put(block.tobytes(), CardFormat(16_000, 1), 0.0)
         if capture.behind:
             capture.pump()
             ends.append(capture.ring.end // 160)
@@ -79,12 +79,12 @@ def test_unhurried_blocks_are_gathered_and_none_is_lost_or_left_waiting():
 
 
 def test_a_late_block_among_gathered_ones_does_not_move_the_clock(monkeypatch):
-    capture = Capture(Audio(), Reference())
+    capture = Capture(AudioSettings(), EchoReference())
     capture.unhurried = True
     for number, late_s in enumerate([0.004, 0, 0.02, 0.01, 0.002, 0.03], 1):
         with monkeypatch.context() as patch:
             patch.setattr("time.monotonic", lambda now=100 + number / 100 + late_s: now)
-            capture.put(bytes(320), Format(16_000, 1), late_s)
+            capture.put(bytes(320), CardFormat(16_000, 1), late_s)
     capture.pump()
     assert capture.time_of(0) == pytest.approx(100)
 
@@ -113,8 +113,8 @@ def choose(cards, audio):
 
 @pytest.mark.parametrize(("channels", "rate"), [(1, 48_000), (2, 44_100), (6, 16_000)])
 def test_it_takes_what_the_card_offers(channels, rate):
-    form = choose(Cards("ReSpeaker (hw:2,0)", channels, rate), Audio(input="respeaker"))
-    assert form == Format(rate, channels)
+    form = choose(Cards("ReSpeaker (hw:2,0)", channels, rate), AudioSettings(input="respeaker"))
+    assert form == CardFormat(rate, channels)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_it_takes_what_the_card_offers(channels, rate):
 )
 def test_a_wrong_device_or_channel_names_the_choices(audio, hint):
     with pytest.raises(EarshotError, match=hint):
-        choose(Cards("ReSpeaker", 2, 48_000), Audio(**audio))
+        choose(Cards("ReSpeaker", 2, 48_000), AudioSettings(**audio))
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import soxr
 
-from device.audio.clocks import SampleClock
-from device.audio.echo import Echo
-from device.audio.reference import Reference
+from device.audio.aec.canceller import EchoCanceller
+from device.audio.aec.reference import EchoReference, SampleClock
 from tools.benchmarks.drift import TEXT, removed_db
 
 
@@ -28,7 +27,7 @@ def test_a_clock_waits_out_a_backlog_but_follows_lost_samples_at_once():
 
 
 def test_the_reference_keeps_its_place_through_dropouts_of_the_speaker():
-    reference, clicks, heard = Reference(), [], []
+    reference, clicks, heard = EchoReference(), [], []
     for block in range(300):
         now = block * 0.01
         if block % 50 < 30:  # the callbacks stall for 0.2 s in every 0.5 s
@@ -63,7 +62,7 @@ def through(path, played):
 
 
 def cancelled(heard, played, cancel=True):
-    echo, heard = Echo(cancel), heard.round().astype(np.int16)
+    echo, heard = EchoCanceller(cancel), heard.round().astype(np.int16)
     blocks = range(0, len(heard), 640)
     return echo, np.concatenate(
         [echo.process(at, heard[at : at + 640], played[at : at + 640]) for at in blocks]

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from device.audio.dropouts import CALM_S, BlockSize
+from device.audio.alsa import CALM_S, BlockSize
 from tests.runtime.conftest import cloud  # noqa: F401
 from tests.support.cards import HAT, HDMI, JACK, MICROPHONE, SPEAKERPHONE, CardRoom, Hardware
 from tests.support.daemon import EARSHOT, Daemon, earshot, through

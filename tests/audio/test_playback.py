@@ -3,9 +3,9 @@ import threading
 import numpy as np
 import pytest
 
+from device.audio.aec.reference import EchoReference
+from device.audio.jitter_buffer import MOST_BUFFERED_S
 from device.audio.mixer import Mixer, gain_of
-from device.audio.reference import Reference
-from device.audio.track import MOST_BUFFERED_S
 from device.messages.errors import Cancelled
 from device.messages.replying import Played, Sounded, Starved
 
@@ -19,7 +19,7 @@ def tone(seconds, rate=RATE):
 class Speaker:
     def __init__(self):
         self.events, self.tape = [], np.zeros(0, np.int16)
-        self.mixer = Mixer(self.events.append, Reference())
+        self.mixer = Mixer(self.events.append, EchoReference())
         self.track = self.mixer.track()
         self.mixer.play(self.track, 1)
 
@@ -123,7 +123,7 @@ def stream(mixer, lateness_s, speed=1):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_jitter_that_has_been_heard_once_stays_hidden_until_the_voice_is_well(seed):
-    mixer, rng = Mixer(lambda _: None, Reference()), np.random.default_rng(seed)
+    mixer, rng = Mixer(lambda _: None, EchoReference()), np.random.default_rng(seed)
     assert 1 <= stream(mixer, np.r_[0, rng.uniform(0, 0.3, 20)])[1] <= 2
     waits, gaps = zip(*(stream(mixer, rng.uniform(0, 0.3, 20)) for _ in range(20)), strict=True)
     assert sum(gaps) <= 1 and np.median(waits) <= 0.4
@@ -132,7 +132,7 @@ def test_jitter_that_has_been_heard_once_stays_hidden_until_the_voice_is_well(se
 
 @pytest.mark.parametrize("speed", [1.1, 5])
 def test_a_voice_on_time_never_waits(speed):
-    mixer = Mixer(lambda _: None, Reference())
+    mixer = Mixer(lambda _: None, EchoReference())
     assert {stream(mixer, np.zeros(20), speed) for _ in range(3)} == {(0, 0)}
 
 

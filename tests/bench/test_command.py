@@ -11,10 +11,10 @@ import soundfile
 
 from device.cli.main import main
 from device.messages.base import RATE
-from device.runtime.narration import render
+from device.runtime.render import render
 from device.settings.load import load
-from device.store.models import ModelStore, needed
-from device.tts.espeak import Espeak
+from device.system.models.store import ModelStore, needed
+from device.tts.providers.espeak import EspeakVoice
 from tools.emulators import Cloud, Reply
 
 KEY = "sk-not-to-be-shown"
@@ -60,7 +60,7 @@ def cloud(models, tmp_path):
 
 
 def say(path, *halves, pause_s=0.0):
-    parts = [np.trim_zeros(render(Espeak("en"), half, RATE) // 2) for half in halves]
+    parts = [np.trim_zeros(render(EspeakVoice("en"), half, RATE) // 2) for half in halves]
     soundfile.write(path, np.concatenate([np.pad(part, (round(pause_s * RATE), 0)) for part in parts]), RATE)
 
 

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from device.answer.grammar import Grammar
+from device.answer.intents.grammar import Grammar
 from device.bench.page import page
-from device.bench.questions import SCRIPT, Question, script
+from device.bench.questions import SCRIPT, BenchQuestion, script
+from device.bench.report import waterfall
 from device.bench.summary import CHAIN, spread, summarise
-from device.bench.turns import Turn, disarmed, judge
-from device.bench.waterfall import waterfall
+from device.bench.turns import BenchTurn, disarmed, judge
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Outcome, Part, Report
-from device.runtime.record import TurnRecord
-from device.runtime.rehearsal import NothingHeard
+from device.runtime.simulation import NothingHeard
+from device.runtime.turn_record import TurnRecord
 from device.settings.schema import Settings
 
 PLAIN = Settings()
@@ -26,7 +26,7 @@ DOWN = ServiceError(Fault.UNREACHABLE, "The service is down.")
 
 def answered(number, each_ms, side="A", kind="chat", **more):
     timings = dict.fromkeys(CHAIN, each_ms) | {"end_to_audio": each_ms * len(CHAIN)}
-    return Turn(side, number, "q", kind, "answered", timings_ms=timings, **more)
+    return BenchTurn(side, number, "q", kind, "answered", timings_ms=timings, **more)
 
 
 def record(outcome, kind, heard="words", part=None, timings=None):
@@ -58,7 +58,7 @@ def test_only_the_commands_of_the_script_match_the_grammar(language):
     ],
 )
 def test_each_outcome_has_its_place(meant, outcome, kind, status):
-    turn = judge("A", 1, Question("q", np.zeros(1, np.int16), meant), outcome)
+    turn = judge("A", 1, BenchQuestion("q", np.zeros(1, np.int16), meant), outcome)
     assert (turn.kind, turn.status, bool(turn.error)) == (kind, status, status in ("failed", "unheard"))
 
 
@@ -68,8 +68,8 @@ def test_p95_is_by_nearest_rank():
 
 
 def test_failures_count_against_their_stage_and_give_no_time():
-    late = Turn("A", 2, "q", "chat", "failed", timings_ms={"end_to_audio": 1}, part="llm", error="Down.")
-    deaf = Turn("A", 3, "q", "chat", "unheard", part="asr", error="Nothing.")
+    late = BenchTurn("A", 2, "q", "chat", "failed", timings_ms={"end_to_audio": 1}, part="llm", error="Down.")
+    deaf = BenchTurn("A", 3, "q", "chat", "unheard", part="asr", error="Nothing.")
     document = summarise({"A": PLAIN}, [answered(1, 100), late, deaf, answered(4, 2, kind="command")], [])
     chat = document["groups"]["chat"]["sides"]["A"]
     assert (chat["turns"], chat["failed"], chat["unheard"], document["ok"]) == (3, 1, 1, False)
@@ -78,7 +78,12 @@ def test_failures_count_against_their_stage_and_give_no_time():
 
 
 def test_the_difference_is_between_answers_to_the_same_question():
-    turns = [answered(1, 100), answered(1, 80, "B"), answered(2, 9000), Turn("B", 2, "q", "chat", "failed")]
+    turns = [
+        answered(1, 100),
+        answered(1, 80, "B"),
+        answered(2, 9000),
+        BenchTurn("B", 2, "q", "chat", "failed"),
+    ]
     difference = summarise({"A": PLAIN, "B": PLAIN}, turns, [])["groups"]["chat"]["difference"]
     assert (difference["pairs"], difference["b_faster"], difference["median_ms"]["end_to_audio"]) == (
         1,

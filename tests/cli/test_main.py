@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from device import __version__
+from device.api.control.server import ControlServer
 from device.cli import config
 from device.cli.main import COMMANDS, main
-from device.control.server import ControlServer
 
 HEALTH = {
     "ok": True,

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from device.cli.main import main
-from tests.control.test_socket import serving
+from tests.api.test_control_socket import serving
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])

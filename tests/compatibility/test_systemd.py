@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from device.control.client import request
+from device.system.control import request
 from tests.support.daemon import UNHURRIED
 from tests.support.mosquitto import Mosquitto
 from tests.support.systemd import INSTALL_S, PATIENCE_S, ROOT, Machine

@@ -9,7 +9,7 @@ import subprocess
 import urllib.request
 from contextlib import ExitStack, contextmanager
 
-from device.control.client import request
+from device.system.control import request
 from tests.compatibility.pins import fields, schema_fields
 from tests.support.daemon import EARSHOT, PATIENCE_S, UNHURRIED, flags, through
 from tests.support.mosquitto import Mosquitto

@@ -19,6 +19,7 @@ from device.messages.listening import (
     NotHeard,
     Onset,
     Prepare,
+    Shape,
     StopListening,
 )
 from device.messages.replying import (
@@ -43,7 +44,6 @@ from device.messages.replying import (
     Typed,
     WantsToAct,
 )
-from device.messages.words import Shape
 from tests.support.scene import Scene
 
 TYPED = 9

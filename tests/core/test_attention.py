@@ -2,9 +2,8 @@ import pytest
 
 from device.messages.attention import Chime, FollowUp, Hush, Muted, Pressed, Ring, Ringing, Woke
 from device.messages.errors import Fault
-from device.messages.listening import Hold, Listen, Prepare, StopListening, Trust
+from device.messages.listening import Hold, Listen, Prepare, Shape, StopListening, Trust
 from device.messages.replying import Announce, Announced, Drop, Pause, Read, Release, Think
-from device.messages.words import Shape
 from tests.support.scene import Scene
 
 

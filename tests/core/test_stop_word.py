@@ -1,9 +1,8 @@
 import pytest
 
 from device.messages.attention import Hush, Muted, Ring, Ringing, StopWord
-from device.messages.listening import Listen, Trust
+from device.messages.listening import Listen, Shape, Trust
 from device.messages.replying import Announce, Drop, Outcome, Read, Release, Report, Think, Typed
-from device.messages.words import Shape
 from tests.support.scene import Scene
 
 MODES = pytest.mark.parametrize("mode", ["open", "wake", "button"])

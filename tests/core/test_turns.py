@@ -2,7 +2,17 @@ import pytest
 
 from device.messages.base import CardLost
 from device.messages.errors import Fault
-from device.messages.listening import Flush, KeepListening, Listen, NotHeard, Onset, Refresh, Trust
+from device.messages.listening import (
+    Flush,
+    KeepListening,
+    Listen,
+    NotHeard,
+    Onset,
+    Phrase,
+    Refresh,
+    Shape,
+    Trust,
+)
 from device.messages.replying import (
     Acknowledge,
     Apologise,
@@ -22,7 +32,6 @@ from device.messages.replying import (
     Think,
     WantsToAct,
 )
-from device.messages.words import Phrase, Shape
 from tests.support.scene import Scene
 
 

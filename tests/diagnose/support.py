@@ -4,9 +4,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from device.diagnose.checks import run_all
+from device.api.doctor import Holder, check_up
+from device.diagnose.doctor.checks import run_all
 from device.diagnose.machine import Machine
-from device.runtime.checkup import Holder, check_up
 from device.settings.load import load
 from tests.support.daemon import flags
 

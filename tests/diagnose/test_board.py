@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from device.diagnose import host
-from device.diagnose.checks import attempt
+from device.api.doctor import Holder, check_up
+from device.diagnose.doctor import host
+from device.diagnose.doctor.checks import attempt
 from device.diagnose.machine import Machine, user_name
 from device.messages.errors import Fault, ServiceError
-from device.runtime.checkup import Holder, check_up
-from device.settings import places
-from device.store.disks import lacks_inodes
+from device.settings import paths as places
+from device.system.store.files import lacks_inodes
 from tests.diagnose.support import PATIENCE_S, by_name, lay_out, settings_of, wrong
 from tools.emulators import Cloud
 
@@ -199,7 +199,7 @@ def test_an_installed_service_that_is_down_is_a_fault(board, monkeypatch, tmp_pa
 
 
 def test_pins_without_a_chip(board, monkeypatch, tmp_path):
-    monkeypatch.setattr("device.board.header.DEVICES", tmp_path)
+    monkeypatch.setattr("device.system.board.gpio.DEVICES", tmp_path)
     monkeypatch.delenv("GPIOZERO_PIN_FACTORY", raising=False)
     checks = board({}, {"gpio.talk": 17}, running=False)
     assert wrong(checks) == {"gpio": "fail gpio"}
@@ -229,7 +229,7 @@ def test_a_local_model_that_is_late_fails_only_without_a_healthy_daemon(board, m
 
         return {"asr": probe, "tts": probe}
 
-    monkeypatch.setattr("device.runtime.checkup.service_probes", late)
+    monkeypatch.setattr("device.api.doctor.service_probes", late)
     for running, status in ((True, "warn"), (False, "fail")):
         checks = board({}, {"tts.provider": "piper", "tts.url": ""}, running=running)
         assert (checks["asr"]["status"], checks["tts"]["status"]) == ("fail", status)

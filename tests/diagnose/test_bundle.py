@@ -11,9 +11,9 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from device.diagnose import traces
 from device.diagnose.bundle import Bundle, read_log
 from device.diagnose.scrub import Scrubber
+from device.diagnose.tracing import format as traces
 from device.settings.load import load
 from tests.diagnose.support import lay_out
 from tests.support.daemon import EARSHOT, earshot

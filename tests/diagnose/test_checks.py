@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from device.diagnose.checks import run_all
+from device.diagnose.doctor.checks import run_all
 
 
 @pytest.mark.parametrize(

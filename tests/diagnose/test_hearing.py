@@ -9,16 +9,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from device.audio.aec.reference import EchoReference
 from device.audio.capture import Capture
-from device.audio.card import Format
+from device.audio.card import CardFormat
 from device.audio.mixer import Mixer, gain_of
-from device.audio.reference import Reference
-from device.diagnose import loopback
-from device.diagnose.checks import Fail
+from device.diagnose.doctor import loopback
+from device.diagnose.doctor.card_tests import CardTests
+from device.diagnose.doctor.checks import Fail
+from device.diagnose.doctor.sound import SoundChecks
 from device.diagnose.machine import Machine
-from device.diagnose.rig import Rig
-from device.diagnose.sound import Sound
-from device.settings.schema import Audio
+from device.settings.schema import AudioSettings
 from tests.diagnose.support import PATIENCE_S, by_name, findings, settings_of, wrong
 from tools.emulators import Cloud
 
@@ -47,7 +47,7 @@ def hearing(cloud, tmp_path, defaults):
     def start(*channels, settings=(), mute_at=None):
         cloud.deepgram.requests.clear()
         values = {"asr.provider": "deepgram", "asr.url": cloud.deepgram.url, "asr.connect_timeout_s": 60}
-        chosen, reference = settings_of(values | dict(settings)), Reference()
+        chosen, reference = settings_of(values | dict(settings)), EchoReference()
         capture, done = Capture(chosen.audio, reference), threading.Event()
         frames = np.stack(channels, axis=1).clip(-32768, 32767).astype(np.int16)
         capture.muted = mute_at == 0
@@ -59,13 +59,13 @@ def hearing(cloud, tmp_path, defaults):
                     fed = capture.taps[0]
                     for at in range(0, LENGTH if heard else 16_000, 320):
                         capture.muted |= bool(heard) and at == mute_at
-                        capture.put(frames[at : at + 320].tobytes(), Format(16_000, len(channels)), 0)
+                        capture.put(frames[at : at + 320].tobytes(), CardFormat(16_000, len(channels)), 0)
                         capture.pump()
 
         heard = []
         threading.Thread(target=feed, daemon=True).start()
-        rig = Rig(chosen, SimpleNamespace(problem=None), capture, Mixer(lambda _: None, reference))
-        sound = Sound(chosen, Machine(Path(tmp_path)), rig.answer)
+        rig = CardTests(chosen, SimpleNamespace(problem=None), capture, Mixer(lambda _: None, reference))
+        sound = SoundChecks(chosen, Machine(Path(tmp_path)), rig.answer)
         try:
             yield SimpleNamespace(
                 look=lambda: findings(
@@ -166,11 +166,12 @@ def test_muted_nothing_is_measured_or_sent(hearing, question, cloud, mute_at):
 
 
 def test_the_test_sound_never_cuts_into_a_reply(monkeypatch):
-    monkeypatch.setattr("device.diagnose.rig.REPLY_WAIT_S", 0)
-    settings, reference = settings_of(), Reference()
+    monkeypatch.setattr("device.diagnose.doctor.card_tests.REPLY_WAIT_S", 0)
+    settings, reference = settings_of(), EchoReference()
     capture, mixer = Capture(settings.audio, reference), Mixer(print, reference)
     assert (
-        Rig(settings, None, capture, mixer, lambda: True).answer("loopback", {})["stopped"][0] == "replying"
+        CardTests(settings, None, capture, mixer, lambda: True).answer("loopback", {})["stopped"][0]
+        == "replying"
     )
     assert not any(mixer.render(48_000, 0))
 
@@ -179,7 +180,7 @@ def echo(delay_ms, left=0.02, gain=0.2, noise=1):
     played = np.pad(np.frombuffer(loopback._sound(), np.int16).astype(np.float32), (8000, 16_000))
     back = np.convolve(np.roll(played, 16 * delay_ms), [0.6, 0.3, 0.1])[: len(played)] * gain
     room = hiss(5)[: len(played)] * float(noise)
-    return by_name(map(vars, loopback.judge(Audio(), played, back + room, back * left + room)))
+    return by_name(map(vars, loopback.judge(AudioSettings(), played, back + room, back * left + room)))
 
 
 def test_the_delay_and_the_echo_removed_are_measured():

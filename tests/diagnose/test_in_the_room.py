@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 
-from device.store.state import State
+from device.system.store.state import StateFile
 from tests.diagnose.support import by_name, doctor, settings_of, wrong
 from tests.support.daemon import Daemon, earshot, through
 from tests.support.room import Room, save
@@ -78,7 +78,7 @@ def test_a_speaker_that_the_microphone_cannot_hear(room):
 
 
 def test_a_mute_outlives_the_daemon_and_the_microphone_stays_shut(room, tmp_path):
-    State(tmp_path).set("muted_by", "button")
+    StateFile(tmp_path).set("muted_by", "button")
     checks = doctor(settings_of({"device.state_dir": tmp_path}), tests=("listen",))
     assert sound(checks) == {"mute": "warn muted", "listen.mute": "fail muted"}
     assert "dBFS" not in str(checks)
@@ -116,15 +116,15 @@ def test_a_frozen_daemon_is_named_and_its_microphone_left_alone(room, tmp_path):
 EXAMINE = """
 import json, sys, time
 from pathlib import Path
-import device.runtime.daemon
+import device.daemon
 from device.audio.virtual import VirtualCard
-from device.runtime.examination import examine, handlers
+from device.api.control.doctor import examine, handlers
 from device.runtime.pipeline import Pipeline
 from device.settings.load import load
 pipeline = Pipeline(load(Path("/dev/null"), sys.argv[1:]).settings, VirtualCard(), print)
 pipeline.start()
 handlers(pipeline)
-assert not {"device.diagnose.checks", "device.runtime.checkup"} & sys.modules.keys()
+assert not {"device.diagnose.doctor.checks", "device.api.doctor"} & sys.modules.keys()
 print(json.dumps(examine(pipeline)))
 pipeline.close()
 """

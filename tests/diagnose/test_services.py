@@ -11,17 +11,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from device.api.control.server import ControlServer
+from device.api.doctor import Inside, broker, service_probes
 from device.cli.doctor import render
-from device.control.server import ControlServer
-from device.diagnose.checks import attempt, run_all
-from device.diagnose.network import Network, _hosts
-from device.diagnose.rig import Rig
-from device.runtime.checkup import Inside, broker, service_probes
-from device.settings.schema import Asr, Settings
+from device.diagnose.doctor.card_tests import CardTests
+from device.diagnose.doctor.checks import attempt, run_all
+from device.diagnose.doctor.network import NetworkChecks, _hosts
+from device.settings.schema import Settings
+from device.settings.sections import AsrSettings
 from tests.diagnose.support import doctor, findings, lay_out, settings_of, wrong
-from tests.net.tls import make_certificate, serving
 from tests.support.daemon import earshot, flags, through
 from tests.support.mosquitto import Mosquitto
+from tests.system.net.tls import make_certificate, serving
 from tools.emulators import Cloud
 
 KEY = "key-of-the-doctors-test"
@@ -47,7 +48,9 @@ def examine(tmp_path, monkeypatch):
 
     def run(values, config="/dev/null", services=True):
         settings = settings_of(values, config)
-        return findings((service_probes(settings) if services else {}) | Network(settings, machine).probes())
+        return findings(
+            (service_probes(settings) if services else {}) | NetworkChecks(settings, machine).probes()
+        )
 
     return run
 
@@ -133,7 +136,7 @@ def test_a_clock_that_a_server_contradicts(server, examine):
 
 
 def test_a_clock_from_before_the_installation(examine, monkeypatch):
-    monkeypatch.setattr("device.diagnose.network.time.time", lambda: -200_000.0)
+    monkeypatch.setattr("device.diagnose.doctor.network.time.time", lambda: -200_000.0)
     assert wrong(examine({}, services=False)) == {"clock": "fail clock"}
 
 
@@ -171,7 +174,7 @@ def test_the_broker():
 
 def test_a_key_that_only_the_daemon_has_is_tried_by_the_daemon(cloud, tmp_path, defaults):
     values = keyed(cloud) | {"device.state_dir": tmp_path}
-    inside = Inside(Rig(settings_of(values), None, None, None), {}, 0)
+    inside = Inside(CardTests(settings_of(values), None, None, None), {}, 0)
     handlers = {
         "status": lambda _: {"state": "idle", "version": "1", "problems": []},
         "doctor": lambda args: inside.ask("service", args),
@@ -190,7 +193,7 @@ def test_checks_run_at_once_and_one_that_hangs_or_breaks_hides_no_other(monkeypa
         wait([*futures][:-1], 60)
         wait(futures, timeout_s)
 
-    monkeypatch.setattr("device.diagnose.checks.wait", once_the_quick_ones_are_done)
+    monkeypatch.setattr("device.diagnose.doctor.checks.wait", once_the_quick_ones_are_done)
     together, never = threading.Barrier(2), threading.Event()
     probes = {
         "a": lambda: str(together.wait(30)),
@@ -234,5 +237,5 @@ def test_the_command_ends_in_15_s_when_every_service_hangs(cloud, defaults):
 
 
 def test_azure_in_china_is_looked_for_at_its_own_host():
-    settings = Settings(asr=Asr(provider="azure", region="chinaeast2"))
+    settings = Settings(asr=AsrSettings(provider="azure", region="chinaeast2"))
     assert [endpoint.host for endpoint, _ in _hosts(settings)] == ["chinaeast2.stt.speech.azure.cn"]

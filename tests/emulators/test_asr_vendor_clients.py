@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from device.audio.wav import wav
+from device.audio.convert import wav
 from tests.emulators.outside import python_with
-from tests.net.support import KEY, silence, speech
+from tests.system.net.support import KEY, silence, speech
 from tools.emulators import Cloud, tone
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]

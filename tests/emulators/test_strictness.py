@@ -5,8 +5,8 @@ import json
 import pytest
 import websocket
 
-from device.net.doubao_frames import Frame, Kind, decode, encode
-from tests.net.support import WAIT_S, speech
+from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode
+from tests.system.net.support import WAIT_S, speech
 from tools.emulators import Cloud
 
 AUDIO = {"format": "pcm", "rate": 16000, "bits": 16, "channel": 1}
@@ -22,7 +22,7 @@ def cloud(monkeypatch):
 
 def doubao_answer(cloud, message):
     socket = websocket.create_connection(cloud.doubao.url, WAIT_S, header={"X-Api-Resource-Id": "r"})
-    socket.send_binary(encode(Frame(Kind.CLIENT_JSON, CONFIG)))
+    socket.send_binary(encode(DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, CONFIG)))
     socket.recv()
     socket.send_binary(message)
     frame = decode(socket.recv())
@@ -33,10 +33,10 @@ def doubao_answer(cloud, message):
 @pytest.mark.parametrize(
     "message",
     [
-        encode(Frame(Kind.CLIENT_AUDIO, b"ab", 5)),
-        encode(Frame(Kind.CLIENT_AUDIO, b"ab", 2, last=True)),
-        encode(Frame(Kind.CLIENT_AUDIO, b"ab", 2)) + b"x",
-        encode(Frame(Kind.CLIENT_JSON, CONFIG, 2)),
+        encode(DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, b"ab", 5)),
+        encode(DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, b"ab", 2, last=True)),
+        encode(DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, b"ab", 2)) + b"x",
+        encode(DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, CONFIG, 2)),
         b"\x11",
     ],
     ids=["out of order", "last but positive", "wrong size", "second config", "short"],
@@ -47,7 +47,7 @@ def test_doubao_refuses(cloud, message):
 
 
 def test_doubao_takes_frames_without_numbers(cloud):
-    frame = doubao_answer(cloud, encode(Frame(Kind.CLIENT_AUDIO, speech(100), last=True)))
+    frame = doubao_answer(cloud, encode(DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, speech(100), last=True)))
     assert frame.last and json.loads(frame.payload)["result"] == {"text": "hello"}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.emulators.outside import python_with
-from tests.net.support import KEY, silence, speech
+from tests.system.net.support import KEY, silence, speech
 from tools.emulators import Call, Cloud, Reply, tone
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.emulators.outside import python_with
-from tests.net.support import KEY
+from tests.system.net.support import KEY
 from tools.emulators import tone
 from tools.emulators.voices import Voices
 

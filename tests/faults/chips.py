@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from device.board import header
+from device.system.board import gpio as header
 
 HEADER, PI_5 = "pinctrl-rp1", 0xC04170
 levels, _modes, _listeners = {}, {}, {}

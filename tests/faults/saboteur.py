@@ -13,13 +13,13 @@ import time
 import pyaudio
 
 from device.audio.capture import Capture
-from device.board import panel
-from device.board.panel import Panel
 from device.core.conversation import Conversation
 from device.hearing.silero import Silero
-from device.runtime.listener import Listener
-from device.runtime.parts import Parts
-from device.runtime.replier import Replier
+from device.runtime.asr_controller import AsrController
+from device.runtime.components import Components
+from device.runtime.reply_controller import ReplyController
+from device.system.board import panel
+from device.system.board.panel import Panel
 from tests.faults import chips
 
 faults = json.loads(os.environ["FAULTS"])
@@ -100,7 +100,7 @@ class Card(pyaudio.PyAudio):
         return super().open(rate, channels, *args, stream_callback=callback, **options)
 
 
-def hold_the_start(parts, hear, start=Parts.start):
+def hold_the_start(parts, hear, start=Components.start):
     while faults.get("loading"):
         time.sleep(0.02)
     start(parts, hear)
@@ -124,17 +124,17 @@ if "chips" in faults:
     chips.install(faults["chips"], os.path.dirname(os.environ["FAULTS_PIPE"]))
     chips.levels.update(faults.pop("pins", ()))
 if faults.get("unhurried"):  # bounds that a busy machine cannot miss
-    from device.fleet import link
-    from device.runtime import remote
+    from device.api.mqtt import link
+    from device.api.mqtt import service as remote
 
     link.BACKLOG_GAP_S, remote.CATCH_UP_S = 2, 40
 panel.STUCK_S = faults.get("stuck_s", panel.STUCK_S)
 Capture.put = tell_when_live
-pyaudio.PyAudio, Parts.start, Panel.show = Card, hold_the_start, tell_the_light
+pyaudio.PyAudio, Components.start, Panel.show = Card, hold_the_start, tell_the_light
 time.time = lambda real=time.time: real() + faults.get("clock_s", 0)
 trap(Silero, "__call__", "hearing")
 trap(Conversation, "step", "step")
-trap(Listener, "carry_out", "loop")
-trap(Replier, "carry_out", "drop", lambda _, command: type(command).__name__ == "Drop")
+trap(AsrController, "carry_out", "loop")
+trap(ReplyController, "carry_out", "drop", lambda _, command: type(command).__name__ == "Drop")
 threading.Thread(target=obey, args=(os.environ["FAULTS_PIPE"],), daemon=True).start()
 runpy.run_module("device", run_name="__main__")

@@ -8,14 +8,14 @@ import pytest
 
 from device.audio import devices
 from device.messages.errors import Fault, ServiceError
-from device.workers.worker import Worker, running
+from device.system.workers.worker import Worker, running
 from tests.audio.test_capture import Cards
 from tests.support.room import until
 
 
 @pytest.fixture
 def watched():
-    with closing(Worker("The child", "tests.workers.echo_child")) as worker:
+    with closing(Worker("The child", "tests.system.workers.echo_child")) as worker:
         worker.start()
         over = threading.Event()
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from device.control.client import request
-from tests.fleet.support import Desk
+from device.system.control import request
+from tests.api.mqtt.support import Desk
 from tests.support.daemon import through
 from tests.support.mosquitto import Mosquitto
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from device.control.client import request
-from tests.net.tls import make_certificate, serving
+from device.system.control import request
 from tests.support.daemon import through
 from tests.support.mosquitto import Mosquitto
 from tests.support.room import until
+from tests.system.net.tls import make_certificate, serving
 from tools.emulators import Cloud, Reply
 
 slow = pytest.mark.slow

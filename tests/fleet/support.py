@@ -1,103 +1,104 @@
-"""A real daemon that reads a settings file, and the manager's end of its broker."""
+"""An enrolled fleet of simulated speakers on a real Mosquitto, with TLS and the ACL."""
 
 import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
-import jsonschema
-import tomlkit
+from device.fleet.connection import ManagerConnection
+from device.settings.load import load
+from tools.benchmarks.fleet_broker import FleetBroker
+from tools.benchmarks.fleet_speakers import Crowd
 
-from device.fleet import messages
-from device.trust.sealing import new_device_key, sealing_key
-from device.trust.signing import new_signing_key, public_key
-from tests.support.daemon import EARSHOT, PATIENCE_S, UNHURRIED, Daemon
-from tools.schemas import FOLDER
-
-KEY, DEVICE_KEY = new_signing_key(), new_device_key()
-
-
-def check(name, message):
-    """Against the published schema. Readers must allow fields that it lacks, but we must send none."""
-    schema = json.loads((FOLDER / f"{name}.json").read_text())
-    for kind in schema["$defs"].values():
-        kind["additionalProperties"] = False
-    jsonschema.validate(message, schema)
-    return message
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE_S = 60
 
 
-def sealed(secrets, device_key=DEVICE_KEY):
-    return messages.seal_settings(secrets, sealing_key(device_key))
+def eventually(test):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (found := test()):
+        assert time.monotonic() < deadline, "It never came about."
+        time.sleep(0.02)
+    return found
 
 
-class Speaker(Daemon):
-    """Its settings are in a file, since --set would win over the fleet's."""
+def get(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=PATIENCE_S) as reply:
+        return reply.read().decode()
 
-    def __init__(self, room, folder, settings=(), base=""):
-        super().__init__(room, folder / "state")
-        folder.mkdir(exist_ok=True)
-        self.file, self._tables = folder / "config.toml", tomlkit.parse(base).unwrap()
-        own = (
-            {}
-            if base
-            else {"device.id": "den", "fleet.keys": [public_key(KEY)], "fleet.device_key": DEVICE_KEY}
-        )
-        own |= {"device.state_dir": str(self.state_dir), "privacy.log_words": True, "fleet.trial_s": 1}
-        self.settings = {"device.state_dir": self.state_dir}
-        own |= {} if room.noise else {"audio.dead_after_s": 0}  # the room is digital silence
-        self.edit(own | UNHURRIED | dict(settings))
-        self.id = self._tables["device"]["id"]
 
-    def edit(self, settings):
-        for key, value in settings.items():
-            section, name = key.split(".")
-            self._tables.setdefault(section, {})[name] = value
-        self.file.write_text(tomlkit.dumps(self._tables))
+class Fleet:
+    def __init__(self, folder, earshot):
+        self.folder, self.earshot, self._stack = folder, earshot, ExitStack()
+        self.broker, self.crowd = FleetBroker(folder), Crowd(interval_s=0.05)
+        self.crowd.backoff_s = lambda _: 0.1
+        self.speakers = self.crowd.speakers
 
-    def start(self, wait_for=r"\bready\b"):
-        self.room.log.write_text("")
-        self._seen = 0
-        self.room.start([*EARSHOT, "run", f"--config={self.file}"], wait_for, settle=0)
+    def start(self, size, absent=0, past_turns=0, more=""):
+        """s0, s1, ...: the even ones in the group east, the odd in west. The last `absent` never connect."""
+        rows = [f"s{n},Room {n},{'west' if n % 2 else 'east'}" for n in range(size)]
+        (self.folder / "list.csv").write_text("\n".join(["id,name,groups", *rows]))
+        assert self.earshot("enroll", "list.csv", *self.broker.enrol_options)[0] == 0
+        self.broker.start(more)
+        self.join(*(f"s{n}" for n in range(size - absent)), past_turns=past_turns)
         return self
 
-    def codes(self):
-        return [problem["code"] for problem in self.health()["problems"]]
+    def file(self, name):
+        return self.broker.fleet / "devices" / f"{name}.toml"
 
+    def join(self, *names, past_turns=0):
+        added = self.crowd.add(map(self.file, names), past_turns)
+        eventually(lambda: all(speaker.connected for speaker in added))
+        self.crowd.call(lambda: None)
+        return added
 
-class Desk:
-    def __init__(self, broker, device_id="den", key=KEY):
-        self.heard, self.id, self.key = broker.subscribe(), device_id, key
+    def json(self, *words):
+        status, out, _ = self.earshot(*words, "--json")
+        return status, json.loads(out)
 
-    def topic(self, leaf):
-        return messages.topic(self.id, leaf)
+    def conditions(self, *words):
+        return {one["id"]: one["condition"] for one in self.json("list", *words)[1]["devices"]}
 
-    def result(self, command_id, **fields):
-        def fits(result):
-            return result["id"] == command_id and fields.items() <= result.items()
+    def switch_off(self, name):
+        eventually(lambda: self.conditions()[name] == "ok")  # or its first report may be cut off
+        self.crowd.call(self.speakers[name].power, False)
+        eventually(lambda: self.conditions()[name] == "offline")
 
-        return check("result", self.heard.wait_for(self.topic("result"), fits, PATIENCE_S))
-
-    def send(self, action, args=None, to=None, signed=False):
-        command = messages.new_command(to or self.id, action, args)
-        check("cmd", json.loads(messages.pack(command)))
-        self.heard.publish(
-            messages.command_topic(command.to), messages.pack(command, self.key if signed else None)
+    def login(self, file):
+        """A connection, whose `heard` fills with the topic and payload of all that the ACL lets it read."""
+        connection = self._stack.enter_context(
+            ManagerConnection(load(self.broker.fleet / file).settings.mqtt)
         )
-        return command.id
+        connection.heard = []
+        connection.handlers.append(lambda topic, payload, _: connection.heard.append((topic, payload)))
+        connection.follow(["#"])
+        connection.settle()
+        return connection
 
-    def run(self, action, args=None, **how):
-        return self.result(self.send(action, args, **how))
+    def spawn(self, *words):
+        """The command as a process of its own. Its `log` is a file with all that it prints."""
+        log = self.folder / f"{words[0]}.log"
+        command, env = (
+            [sys.executable, "-m", "device", "fleet", *words],
+            os.environ | {"PYTHONPATH": str(ROOT)},
+        )
+        with log.open("w") as output:
+            process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
+        self._stack.callback(process.wait)
+        self._stack.callback(process.kill)
+        process.log = log
+        return process
 
-    def configure(self, settings, signed=True, **more):
-        return self.run("configure", {"settings": settings, **more}, signed=signed)
+    def export(self, *words):
+        log = self.spawn("export", "--listen=0", "--config=fleet/monitor.toml", *words).log
+        return eventually(lambda: re.search(r"http://\S+/metrics", log.read_text()))[0]
 
-    def want(self, revision, settings, signed=True, **more):
-        wanted = messages.Wanted(revision, settings, to=self.id, **more)
-        check("wanted", json.loads(messages.pack(wanted)))
-        payload = messages.pack(wanted, self.key if signed else None)
-        check("signed" if signed else "wanted", json.loads(payload))
-        self.heard.publish(self.topic("wanted"), payload, retain=True).wait_for_publish(PATIENCE_S)
-
-    def health(self, test=lambda _: True):
-        return check("health", self.heard.wait_for(self.topic("health"), test, 2 * PATIENCE_S))
-
-    def settings(self, **fields):
-        """The first health whose `settings` has these."""
-        return self.health(lambda health: fields.items() <= health["settings"].items())
+    def close(self):
+        self._stack.close()
+        self.crowd.close()
+        self.broker.stop()

@@ -10,7 +10,7 @@ SAMPLES = TESTS / "formats/samples"
 def lay_out(root):
     """A copy of them all, with `state` as a whole state directory."""
     shutil.copytree(SAMPLES, root, dirs_exist_ok=True)
-    for more in ("actions", "traces"):
+    for more in ("actions", "diagnose/tracing"):
         shutil.copytree(TESTS / more / "samples", root / "state", dirs_exist_ok=True)
     return root
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from device.answer.owners import read_commands
-from device.fleet.manager.sheet import read_sheet
+from device.answer.intents.custom_commands import read_commands
+from device.fleet.enrolment.csv_import import read_sheet
 from device.messages.errors import UsageError
 from device.settings.load import load
 from tests.formats.support import SAMPLES

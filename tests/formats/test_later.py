@@ -5,25 +5,25 @@ import re
 import msgspec
 import pytest
 
-from device.actions.moments import system_now
-from device.answer.owners import read_commands
-from device.fleet.ledger import Ledger
-from device.fleet.manager.enrolment import enrol, retire
-from device.fleet.manager.folder import Folder
-from device.fleet.manager.order import Change
-from device.fleet.manager.sheet import Row
-from device.fleet.manager.speaker import Speaker
-from device.fleet.manager.wanted import Wishes
-from device.fleet.messages import Command
-from device.fleet.pushes import Pushes
+from device.actions.schedule.entries import system_now
+from device.answer.intents.custom_commands import read_commands
+from device.api.mqtt.commands import CommandDeduplicator
+from device.api.mqtt.pushed_settings import PushedSettings
+from device.fleet.desired_state import DesiredState
+from device.fleet.enrolment.csv_import import CsvRow
+from device.fleet.enrolment.enrol import enrol, retire
+from device.fleet.folder import FleetFolder
+from device.fleet.inventory import FleetSpeaker
+from device.fleet.requests import RequestedChange
 from device.messages.errors import EarshotError
-from device.runtime.restarts import Runs
+from device.runtime.health.restarts import RestartLog
 from device.settings.load import load
-from device.settings.schema import Help, Mqtt
+from device.settings.schema import HelpSettings, MqttSettings
 from device.setup.draft import Draft
-from device.store.state import State
-from device.trust.keys import keys_in_force
-from device.update.record import read_record
+from device.system.crypto.keys import keys_in_force
+from device.system.mqtt.messages import CommandMessage
+from device.system.store.state import StateFile
+from device.update.layout import read_record
 from device.update.updater import Updater
 from tests.actions.support import House
 from tests.formats.support import contents
@@ -44,20 +44,25 @@ def test_the_speaker_works_on_in_memory_and_says_so(root):
     make_later(*state.rglob("*.json"))
     before = contents(state)
 
-    house = House(state, clock=system_now, help=Help(enabled=True), mqtt=Mqtt(url="mqtt://unused.invalid"))
+    house = House(
+        state,
+        clock=system_now,
+        help=HelpSettings(enabled=True),
+        mqtt=MqttSettings(url="mqtt://unused.invalid"),
+    )
     house.it.timers.tick()
     assert not house.it.timers.saved  # which health shows
     assert "couldn't save" in house.do("set_timer", seconds=600, name="egg")
     assert "egg" in house.do("get_timers")
     assert house.it.help.call()
-    ledger = Ledger(state)
-    assert [ledger.take(Command("new", "status"), False) is None for _ in range(2)] == [True, False]
-    Runs(state).begin()
-    values = State(state)
+    ledger = CommandDeduplicator(state)
+    assert [ledger.take(CommandMessage("new", "status"), False) is None for _ in range(2)] == [True, False]
+    RestartLog(state).begin()
+    values = StateFile(state)
     values.set("volume", 80)
     assert (values.get("volume"), values.get("muted_by")) == (80, "button")
     assert "later release" in load(root / "owner/config.toml", [f"device.state_dir={state}"], {}).ignored
-    pushes = Pushes(state)
+    pushes = PushedSettings(state)
     with pytest.raises(EarshotError, match="later release"):
         pushes.begin(pushes.after({"audio.volume": 1}, False, True), ["audio.volume"], (), None, True)
     assert contents(state) == before
@@ -79,10 +84,15 @@ def change_settings(root):
     [
         ("owner/config.toml", change_settings),
         ("owner/sentences.toml", lambda root: read_commands(root / "owner/sentences.toml")),
-        ("fleet/fleet.json", lambda root: enrol(Folder(root / "fleet"), [Row("new", "", (), {})])),
-        ("fleet/fleet.json", lambda root: retire(Folder(root / "fleet"), ["k-1"])),
-        ("fleet/wanted.json", lambda root: Wishes(Folder(root / "fleet")).change([Speaker("k-1")], Change())),
-        ("fleet/signing.key", lambda root: enrol(Folder(root / "fleet"), [Row("new", "", (), {})])),
+        ("fleet/fleet.json", lambda root: enrol(FleetFolder(root / "fleet"), [CsvRow("new", "", (), {})])),
+        ("fleet/fleet.json", lambda root: retire(FleetFolder(root / "fleet"), ["k-1"])),
+        (
+            "fleet/wanted.json",
+            lambda root: DesiredState(FleetFolder(root / "fleet")).change(
+                [FleetSpeaker("k-1")], RequestedChange()
+            ),
+        ),
+        ("fleet/signing.key", lambda root: enrol(FleetFolder(root / "fleet"), [CsvRow("new", "", (), {})])),
         ("update/keys.json", lambda root: keys_in_force(["any"], root / "update/keys.json")),
     ],
 )

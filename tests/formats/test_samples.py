@@ -9,37 +9,35 @@ from fnmatch import fnmatch
 import msgspec
 import pytest
 
-from device.actions.entries import Schedule
-from device.actions.help import Call
-from device.diagnose import traces
-from device.fleet.ledger import Ledger, Taken
-from device.fleet.manager import wanted
-from device.fleet.manager.folder import Folder, Register
-from device.fleet.messages import Command
-from device.fleet.pushes import Pushes
-from device.runtime import restarts
+from device.actions.help import HelpRequest
+from device.actions.memory import tables as facts
+from device.actions.schedule.entries import Schedule
+from device.api.mqtt.commands import CommandDeduplicator, SeenCommands
+from device.api.mqtt.pushed_settings import PushedSettings
+from device.diagnose.tracing import format as traces
+from device.fleet import desired_state as wanted
+from device.fleet.folder import FleetFolder, Register
+from device.runtime.health import restarts
 from device.settings.load import load
-from device.settings.pushed import Stored
-from device.store import facts
-from device.store.database import Database
-from device.store.state import State
-from device.trust import keys
-from device.trust.sealing import unseal
-from device.trust.signing import public_key
-from device.tts.cache import PhraseCache
+from device.settings.pushed import PushedFile
+from device.system.crypto import keys
+from device.system.crypto.signing import public_key, unseal
+from device.system.mqtt.messages import CommandMessage
+from device.system.store.database import Database
+from device.system.store.state import StateFile
+from device.tts.phrase_cache import PhraseCache
 from device.update import environment
-from device.update.layout import Layout
-from device.update.record import Record, read_record
+from device.update.layout import InstallLayout, UpdateRecord, read_record
 from device.update.release import read_head
 from tests.formats.support import TESTS, contents
 
 KINDS = {
-    "state/pushed.json": Stored,
+    "state/pushed.json": PushedFile,
     "state/schedule/schedule.json": Schedule,
-    "state/help/help.json": Call,
+    "state/help/help.json": HelpRequest,
     "state/runs/runs.json": restarts._Runs,
-    "state/commands/commands.json": Taken,
-    "update/update.json": Record,
+    "state/commands/commands.json": SeenCommands,
+    "update/update.json": UpdateRecord,
     "update/keys.json": keys._Rotation,
     "fleet/fleet.json": Register,
     "fleet/wanted.json": wanted._Document,
@@ -85,7 +83,7 @@ def test_the_memory_has_the_tables_that_a_new_one_gets(root):
 
 
 def test_volume_mute_phrases_and_restarts(root):
-    state, runs = State(root / "state"), restarts.Runs(root / "state")
+    state, runs = StateFile(root / "state"), restarts.RestartLog(root / "state")
     assert (state.get("volume"), state.get("muted_by")) == (35, "button")
     phrase = PhraseCache(root / "state", "sample").get("Sorry.")
     assert (len(phrase.pcm), phrase.rate) == (128, 16_000)
@@ -99,35 +97,35 @@ def test_pushed_settings_are_in_force_and_can_still_be_rolled_back(root):
         return loaded.settings.listen.mode, loaded.settings.audio.volume, loaded.ignored
 
     assert mode_and_volume() == ("wake", 40, "")
-    assert Pushes(root / "state").roll_back("why")
+    assert PushedSettings(root / "state").roll_back("why")
     assert mode_and_volume() == ("open", 40, "")
 
 
 def test_a_command_that_was_taken_does_not_run_again(root):
-    ledger, expiry = Ledger(root / "state"), datetime(2026, 12, 25, 9, tzinfo=UTC)
-    assert ledger.take(Command("a", "set_volume"), False).result == {"volume": 35}
-    assert ledger.take(Command("b", "configure", {}, expiry), True).code == "forbidden"
-    assert ledger.take(Command("c", "restart"), False).code == "interrupted"
+    ledger, expiry = CommandDeduplicator(root / "state"), datetime(2026, 12, 25, 9, tzinfo=UTC)
+    assert ledger.take(CommandMessage("a", "set_volume"), False).result == {"volume": 35}
+    assert ledger.take(CommandMessage("b", "configure", {}, expiry), True).code == "forbidden"
+    assert ledger.take(CommandMessage("c", "restart"), False).code == "interrupted"
 
 
 def test_the_managers_folder_still_fits_its_speaker(root):
-    folder = Folder(root / "fleet")
+    folder = FleetFolder(root / "fleet")
     register, settings = folder.register(), load(root / "fleet/devices/k-1.toml", environ={}).settings
     assert (list(register.devices), register.retired) == (["k-1"], ["007", "lift-2"])
     assert settings.mqtt.password == register.devices["k-1"].password
     assert settings.fleet.keys == (public_key(folder.signing_key()),)
-    sealed = wanted.Wishes(folder).entries()["k-1"].now.sealed["llm.api_key"]
+    sealed = wanted.DesiredState(folder).entries()["k-1"].now.sealed["llm.api_key"]
     assert unseal(sealed, settings.fleet.device_key) == b"sample"
 
 
 def test_a_release_its_record_and_its_keys(root, tmp_path):
-    trusted = [public_key(Folder(root / "fleet").signing_key())]
+    trusted = [public_key(FleetFolder(root / "fleet").signing_key())]
     with (root / "update/1.2.0.release").open("rb") as file:
         manifest = read_head(file.readline(), trusted)
         assert [wheel.read_bytes() for wheel in environment.unpack(file, manifest, tmp_path)] == [b"a wheel"]
     assert (manifest.version, str(manifest.platform)) == ("1.2.0", "aarch64, Python 3.11, glibc 2.36")
     assert keys.keys_in_force(trusted, root / "update/keys.json") == manifest.keys != tuple(trusted)
-    assert read_record(Layout(home=root / "update")).bars("1.2.0")
+    assert read_record(InstallLayout(home=root / "update")).bars("1.2.0")
 
 
 def test_the_manual_lists_every_sample(root):

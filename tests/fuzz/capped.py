@@ -15,16 +15,18 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from device.control import wire
-from device.diagnose import traces
-from device.fleet import messages
-from device.fleet.changes import changes
-from device.fleet.envelope import peek, unpack
+from device.api.mqtt.configure import changes
+from device.api.mqtt.envelope import peek, unpack
+from device.diagnose.tracing import format as traces
 from device.messages.errors import EarshotError
-from device.net import azure_frames, doubao_frames, wyoming
-from device.net.sse import EventParser
 from device.settings.load import load
-from device.settings.schema import Device
+from device.settings.schema import DeviceSettings
+from device.system import control as wire
+from device.system.mqtt import messages
+from device.system.net.protocols import azure as azure_frames
+from device.system.net.protocols import doubao as doubao_frames
+from device.system.net.protocols import wyoming
+from device.system.net.sse import SseParser
 from device.tts.pcm_body import PcmBody
 from device.update.release import MAX_HEAD_BYTES, read_head
 
@@ -53,7 +55,7 @@ def doubao(form, payload, size=None):
 
 
 def wyoming_feed():
-    decoder = wyoming.Decoder()
+    decoder = wyoming.WyomingDecoder()
     return lambda data: decoder.feed(data) or list(iter(decoder.take, None))
 
 
@@ -61,9 +63,9 @@ def wyoming_data(data):
     assert wyoming_feed()(b'{"type":"a","data_length":%d}\n{"a":%s}' % (len(data) + 6, data))
 
 
-def mqtt(payload, kind=messages.Command):
+def mqtt(payload, kind=messages.CommandMessage):
     peek(payload, "id")
-    return unpack(payload, kind, Device(id="den"), list)[0]
+    return unpack(payload, kind, DeviceSettings(id="den"), list)[0]
 
 
 def command(value):
@@ -112,8 +114,8 @@ PAST = {
     "doubao: unpacks to 128 MiB": lambda: doubao(0x11, BOMB),
     "azure: 1 MiB of headers": lambda: azure_frames.decode("Path:a\r\n" * (MIB // 8)),
     "azure: a length past the end": lambda: azure_frames.decode(b"\xff\xffPath:a"),
-    "sse: an endless line": lambda: for_ever(EventParser().feed, b"data:", b"x"),
-    "sse: an endless event": lambda: for_ever(EventParser().feed, b"", b"data\n"),
+    "sse: an endless line": lambda: for_ever(SseParser().feed, b"data:", b"x"),
+    "sse: an endless event": lambda: for_ever(SseParser().feed, b"", b"data\n"),
     "wyoming: an endless line": lambda: for_ever(wyoming_feed(), b"{", b" "),
     "wyoming: a huge payload": lambda: for_ever(
         wyoming_feed(), b'{"type":"a","payload_length":1048577}\n', b"x"
@@ -148,7 +150,7 @@ PAST = {
 }
 WITHIN = {
     "doubao": lambda: doubao(0x11, gzip.compress(bytes(MIB - 1))),
-    "sse": lambda: EventParser().feed(b"data\n\n" * 5000 + b"data:" + b"x" * (MIB - 9) + b"\n\n"),
+    "sse": lambda: SseParser().feed(b"data\n\n" * 5000 + b"data:" + b"x" * (MIB - 9) + b"\n\n"),
     "wyoming, wide": lambda: wyoming_data(wide(MIB)),
     "wyoming, deep": lambda: wyoming_data(deep(63)),
     "mqtt, wide": lambda: command(wide(65_000)),

@@ -9,21 +9,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from device.control import wire
-from device.control.client import request
-from device.fleet import messages
-from device.fleet.changes import changes
-from device.fleet.envelope import peek, unpack
-from device.fleet.manager.changes import by_section
-from device.fleet.pushes import Pushes
+from device.api.mqtt.configure import changes
+from device.api.mqtt.envelope import peek, unpack
+from device.api.mqtt.pushed_settings import PushedSettings
+from device.fleet.settings import by_section
 from device.messages.errors import EarshotError
 from device.settings import pushed
 from device.settings.load import load
-from device.settings.schema import Device, Settings
+from device.settings.schema import DeviceSettings, Settings
 from device.settings.walk import leaves
-from device.trust.signing import public_key, sign
-from tests.control.test_socket import serving
-from tests.fleet.support import DEVICE_KEY, KEY, Desk, Speaker, sealed
+from device.system import control as wire
+from device.system.control import request
+from device.system.crypto.signing import public_key, sign
+from device.system.mqtt import messages
+from tests.api.mqtt.support import DEVICE_KEY, KEY, Desk, Speaker, sealed
+from tests.api.test_control_socket import serving
 from tests.fuzz.support import JSON, altered, damaged, dump, fuzz
 from tests.support.mosquitto import Mosquitto
 from tests.support.room import Room
@@ -54,8 +54,8 @@ ONE_SETTING = st.builds(
 def take_wanted(folder, payload):
     """The daemon's steps, up to the point where it would try the settings out."""
     where = (Path("/dev/null"), [f"device.state_dir={folder}"], {})
-    wanted, signed = unpack(payload, messages.Wanted, Device(id="den"), lambda: [public_key(KEY)])
-    pushes, given = Pushes(folder), changes(wanted.settings, wanted.sealed, signed, DEVICE_KEY)
+    wanted, signed = unpack(payload, messages.Wanted, DeviceSettings(id="den"), lambda: [public_key(KEY)])
+    pushes, given = PushedSettings(folder), changes(wanted.settings, wanted.sealed, signed, DEVICE_KEY)
     values = pushes.after(given, True, signed)
     tried = load(*where, read_files=False, pushed=values.settings)
     pushes.begin(values, given, (), wanted.revision, signed)

@@ -7,14 +7,14 @@ import msgspec
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from device.audio.wav import wav
+from device.audio.convert import wav
 from device.cli.main import main
-from device.diagnose import traces
-from device.fleet.manager.folder import Folder
+from device.diagnose.tracing import format as traces
+from device.fleet.folder import FleetFolder
 from device.messages.errors import EarshotError
-from device.trust.signing import public_key, sign
-from device.tts.base import Chunk
-from device.tts.cache import PhraseCache
+from device.system.crypto.signing import public_key, sign
+from device.tts.base import AudioChunk
+from device.tts.phrase_cache import PhraseCache
 from device.update import environment
 from device.update.release import check_fit, check_version, read_head
 from tests.actions.support import House
@@ -22,9 +22,9 @@ from tests.formats.support import SAMPLES, TESTS
 from tests.fuzz.support import altered, damaged, dump, fuzz
 from tests.update.support import release
 
-TRACE = traces.trace_files(TESTS / "traces/samples")[0].read_bytes().splitlines()
+TRACE = traces.trace_files(TESTS / "diagnose/tracing/samples")[0].read_bytes().splitlines()
 TELLING = [0, 1, *(n for n, line in enumerate(TRACE) if n > 1 and json.loads(line)[2:] not in ([], [[]]))]
-KEY = Folder(SAMPLES / "fleet").signing_key()
+KEY = FleetFolder(SAMPLES / "fleet").signing_key()
 RELEASE = release(key=KEY, wheels={"a.whl": b"a wheel"})
 MANIFEST = read_head(RELEASE.partition(b"\n")[0], [public_key(KEY)])
 
@@ -112,7 +112,7 @@ PHRASE = wav(bytes(range(40)), 22_050)
 @example(PHRASE[:16] + b"\xff" + PHRASE[17:])
 @example(PHRASE[:24] + bytes(4) + PHRASE[28:])
 def test_a_garbled_phrase_is_made_again(tmp_path, data):
-    (cache := PhraseCache(tmp_path, "a")).put("Hi", [Chunk(b"ab", 22_050)])
+    (cache := PhraseCache(tmp_path, "a")).put("Hi", [AudioChunk(b"ab", 22_050)])
     next(tmp_path.rglob("*.wav")).write_bytes(data)
     made = cache.get("Hi")
     assert (made.rate, len(made.pcm)) == (22_050, 40) if made else data != PHRASE

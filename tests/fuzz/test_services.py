@@ -10,20 +10,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from device.answer.chat import Chat
-from device.asr import deepgram, doubao
+from device.answer.llm.chat import ChatClient
 from device.asr.base import Transcript
+from device.asr.providers import deepgram, doubao
+from device.messages.bounds import MAX_DEPTH, check_nesting
 from device.messages.errors import Fault, ServiceError
-from device.messages.nesting import MAX_DEPTH, check_nesting
-from device.net import azure_frames, doubao_frames, wyoming
-from device.net.cancel import Cancel
-from device.net.doubao_frames import Frame, Kind
-from device.net.sse import EventParser
-from device.settings.llm import LlmProvider
-from device.settings.schema import Network
+from device.settings.sections import LlmProvider, NetworkSettings
+from device.system.net.cancel import Cancel
+from device.system.net.protocols import azure as azure_frames
+from device.system.net.protocols import doubao as doubao_frames
+from device.system.net.protocols import wyoming
+from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
+from device.system.net.sse import SseParser
 from device.tts.pcm_body import PcmBody
 from tests.fuzz.support import altered, damaged, dump, fuzz
-from tests.net.support import fails, http, raw_server, replies
+from tests.system.net.support import fails, http, raw_server, replies
 from tests.tts.support import client, say
 
 SIZES = st.integers(1, 40)
@@ -46,7 +47,10 @@ def wav(width, channels):
 FLOATS = wav(4, 2).replace(struct.pack("<IH", 16, 1), struct.pack("<IH", 16, 3))
 DOUBAO = [
     doubao_frames.encode(frame, compress)
-    for frame in (Frame(Kind.SERVER_AUDIO, b"ab", -3, True, 352, id="id"), Frame(Kind.ERROR, b"{}", code=4))
+    for frame in (
+        DoubaoFrame(DoubaoFrameKind.SERVER_AUDIO, b"ab", -3, True, 352, id="id"),
+        DoubaoFrame(DoubaoFrameKind.ERROR, b"{}", code=4),
+    )
     for compress in (False, True)
 ]
 AZURE = [azure_frames.encode_audio("ab", b"\0\1"), azure_frames.encode_text("turn.end", "ab", "{}").encode()]
@@ -77,18 +81,18 @@ def test_azure_frames(data, as_text):
     damaged(b"\xef\xbb\xbfevent: a\r\ndata: \xe4\xbd\xa0\r\ndata\r\n\r\n: b\rdata:c\r\r", b"data:\n\n"), SIZES
 )
 def test_server_sent_events(data, size):
-    assert outcome(EventParser().feed, data, size) == outcome(EventParser().feed, data, 999) != "refused"
+    assert outcome(SseParser().feed, data, size) == outcome(SseParser().feed, data, 999) != "refused"
 
 
 @fuzz(100)
 @given(
-    damaged(wyoming.encode(wyoming.Event("a", {"b": [1]}, b"\n{")) * 2)
+    damaged(wyoming.encode(wyoming.WyomingEvent("a", {"b": [1]}, b"\n{")) * 2)
     | altered(CHUNK | {"data_length": 2}).map(lambda line: dump(line) + b"\n{}abcd"),
     SIZES,
 )
 def test_wyoming_events(data, size):
     def events(size):
-        decoder = wyoming.Decoder()
+        decoder = wyoming.WyomingDecoder()
         return outcome(lambda piece: decoder.feed(piece) or iter(decoder.take, None), data, size)
 
     assert events(size) == events(len(data) + 1)
@@ -121,13 +125,13 @@ UTTERANCES = {"result": {"utterances": [{"text": "a", "definite": True}]}, "audi
 @fuzz(100)
 @given(altered(RESULTS | {"is_final": True}, RESULTS | {"from_finalize": True}), altered(UTTERANCES))
 def test_no_result_covers_audio_that_was_not_sent(results, utterances):
-    ledger = deepgram.Ledger()
+    ledger = deepgram.DeepgramSegments()
     ledger.note_audio(16_000)
     with suppress(ValueError):
         assert 0 <= ledger.take(dump(results)).covers <= 16_000
     with suppress(ValueError):
         before = Transcript("", "", 0, final=False)
-        after = doubao.transcribe(Frame(Kind.SERVER_JSON, dump(utterances)), before, 16_000)
+        after = doubao.transcribe(DoubaoFrame(DoubaoFrameKind.SERVER_JSON, dump(utterances)), before, 16_000)
         assert 0 <= (after or before).covers <= 16_000
 
 
@@ -137,7 +141,7 @@ DELTA = {"choices": [{"delta": {"content": "Hi", "tool_calls": [CALL]}, "finish_
 
 def chat_at(place, **more):
     settings = LlmProvider(provider="openai", url=f"http://{place}/v1", model="a", **more)
-    return closing(Chat(settings, Network(keep_warm=False)))
+    return closing(ChatClient(settings, NetworkSettings(keep_warm=False)))
 
 
 def stream(chat, within_s):
@@ -160,7 +164,7 @@ def test_a_wyoming_voices_reply(line):
     answer = dump(line) + b'\nabcd{"type": "audio-stop"}\n'
     with (
         raw_server(replies(answer)) as place,
-        client("wyoming", f"tcp://{place}", Network(keep_warm=False)) as voice,
+        client("wyoming", f"tcp://{place}", NetworkSettings(keep_warm=False)) as voice,
     ):
         try:
             assert len(say(voice)) in (2, 4, 8)
@@ -214,7 +218,7 @@ def test_a_flood_of_empty_events_does_not_put_off_a_models_deadline(filler):
 def test_nor_a_voices(provider, url, head, filler):
     with (
         raw_server(endless(head, filler)) as place,
-        client(provider, url.format(place), Network(keep_warm=False), chunk_timeout_s=0.2) as voice,
+        client(provider, url.format(place), NetworkSettings(keep_warm=False), chunk_timeout_s=0.2) as voice,
         fails(Fault.TIMEOUT),
     ):
         say(voice)

@@ -10,22 +10,23 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from device.asr.probe import transcribe
-from device.asr.table import recogniser_from
+from device.asr.registry import recogniser_from
 from device.messages.errors import Fault, ServiceError
-from device.net import azure_frames, doubao_frames
-from device.net.cancel import Cancel
-from device.net.dial import dial
-from device.net.doubao_frames import Frame, Kind
-from device.net.endpoint import Endpoint
-from device.net.pool import Pool
-from device.net.websocket import WebSocket
-from device.settings.asr import AsrProvider
-from device.settings.schema import Network, Service, Settings
+from device.settings.schema import Settings
+from device.settings.sections import AsrProvider, NetworkSettings, ServiceSettings
+from device.system.net.cancel import Cancel
+from device.system.net.connect import dial
+from device.system.net.endpoint import Endpoint
+from device.system.net.http import HttpPool
+from device.system.net.protocols import azure as azure_frames
+from device.system.net.protocols import doubao as doubao_frames
+from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
+from device.system.net.websocket import WebSocket
 from tests.fuzz.support import altered, damaged, dump, fuzz
-from tests.net.support import KEY, UPGRADE, WAIT_S, fails, hold, http, raw_server, upgrading
+from tests.system.net.support import KEY, UPGRADE, WAIT_S, fails, hold, http, raw_server, upgrading
 from tests.tts.support import client, say
 
-COLD = Network(keep_warm=False)
+COLD = NetworkSettings(keep_warm=False)
 
 
 @contextmanager
@@ -47,7 +48,7 @@ def last_words(data):
 
 
 def endpoint(url, network=None):
-    service = Service(url=url, connect_timeout_s=WAIT_S)
+    service = ServiceSettings(url=url, connect_timeout_s=WAIT_S)
     return Endpoint.of("It", "asr", service, url.partition(":")[0], "wss://vendor.invalid", network)
 
 
@@ -97,7 +98,7 @@ def test_an_http_reply(reply):
     deadline = time.monotonic() + WAIT_S
     with (
         raw_server(last_words(reply)) as place,
-        closing(Pool(endpoint(f"http://{place}"), COLD)) as pool,
+        closing(HttpPool(endpoint(f"http://{place}"), COLD)) as pool,
         refused_plainly(),
         pool.post("/", {}, Cancel(), deadline) as exchange,
     ):
@@ -109,7 +110,7 @@ def test_an_http_reply(reply):
 @example(b"HTTP/1.1 200 OK\r\nVia: " + b"a" * 16_384 + b"\r\n\r\n")
 def test_a_proxys_reply(reply):
     with raw_server(last_words(reply)) as place, refused_plainly():
-        service = endpoint("http://service.invalid", Network(proxy=f"http://{place}"))
+        service = endpoint("http://service.invalid", NetworkSettings(proxy=f"http://{place}"))
         dial(service, time.monotonic() + WAIT_S, Cancel()).close()
         assert reply[9:10] == b"2" and len(reply) < 16_384
 
@@ -117,7 +118,7 @@ def test_a_proxys_reply(reply):
 @pytest.fixture
 def known_ids(monkeypatch):
     fixed = type("Id", (str,), {"hex": "id"})("id")
-    for module in ("asr.azure", "tts.doubao", "tts.kokoro"):
+    for module in ("asr.providers.azure", "tts.providers.doubao", "tts.providers.kokoro"):
         monkeypatch.setattr(f"device.{module}.uuid", SimpleNamespace(uuid4=lambda: fixed))
 
 
@@ -130,7 +131,7 @@ def azure(path, document):
 
 
 def doubao(event, payload=b"{}"):
-    return doubao_frames.encode(Frame(Kind.SERVER_JSON, payload, event=event, id="id"))
+    return doubao_frames.encode(DoubaoFrame(DoubaoFrameKind.SERVER_JSON, payload, event=event, id="id"))
 
 
 TEXT = "conversation.item.input_audio_transcription."

@@ -6,13 +6,13 @@ import soundfile
 import soxr
 
 from device.audio import tones
+from device.audio.aec.reference import EchoReference
 from device.audio.capture import Capture
-from device.audio.card import Format
-from device.audio.reference import Reference
+from device.audio.card import CardFormat
 from device.hearing.barge_in import StopSpotter
+from device.hearing.capture_thread import CaptureThread
 from device.messages.attention import StopWord
 from device.messages.listening import Voiced
-from device.runtime.ears import Ears
 from tests.audio.test_echo import ringing, through
 from tests.hearing.test_detector import reverberant
 
@@ -34,12 +34,16 @@ def events(defaults, played, said=None):
     if said is not None:
         wet = at_level(reverberant(np.pad(said, (0, RATE // 2))), 570)
         heard[AT : AT + len(wet)] += wet[: 3 * RATE]
-    reference, found = Reference(), []
+    reference, found = EchoReference(), []
     reference.open(RATE)
-    ears = Ears(defaults, capture := Capture(defaults.audio, reference), lambda _: False, found.append)
+    ears = CaptureThread(
+        defaults, capture := Capture(defaults.audio, reference), lambda _: False, found.append
+    )
     for at in range(0, len(heard), 160):
         reference.add(played[at : at + 160].astype(np.int16), 160, at / RATE, 0.02)
-        capture.add(heard[at : at + 160].astype(np.int16).tobytes(), Format(RATE, 1), (at + 160) / RATE, 0.0)
+        capture.add(
+            heard[at : at + 160].astype(np.int16).tobytes(), CardFormat(RATE, 1), (at + 160) / RATE, 0.0
+        )
         ears.catch_up()
     return [event for event in found if isinstance(event, StopWord | Voiced)]
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from device.hearing.detector import Detector, speech_span
+from device.hearing.detector import SpeechDetector, speech_span
 from device.hearing.silero import Silero
 from device.messages.listening import Quiet, Voiced
-from device.settings.schema import Vad
-from device.store.models import ModelStore
+from device.settings.schema import VadSettings
+from device.system.models.store import ModelStore
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ class Counting:
 def test_the_edges_of_speech_are_found_to_within_a_frame_or_two(vad, spoken):
     clip = spoken(1, "What is the capital of France?", 1)
     audible = np.flatnonzero(np.abs(clip) > 300)
-    start, end = speech_span(vad, Vad(), (clip + noise(len(clip))).astype(np.int16))
+    start, end = speech_span(vad, VadSettings(), (clip + noise(len(clip))).astype(np.int16))
     assert -1600 < start - audible[0] < 1600
     assert -2400 < end - audible[-1] < 800
 
@@ -56,25 +56,25 @@ def test_the_edges_of_speech_are_found_to_within_a_frame_or_two(vad, spoken):
 def test_noise_and_clicks_are_not_speech(vad):
     sound = noise(160_000, 300)
     sound[::16_000] = 30_000
-    assert speech_span(vad, Vad(), sound.astype(np.int16)) is None
+    assert speech_span(vad, VadSettings(), sound.astype(np.int16)) is None
 
 
 def test_quiet_frames_stop_coming_some_seconds_after_speech(vad, spoken):
-    events = feed(Detector(vad, Vad()), spoken("Hello there.", 20))
+    events = feed(SpeechDetector(vad, VadSettings()), spoken("Hello there.", 20))
     assert 4000 < max(event.silent_ms for event in events if isinstance(event, Quiet)) < 5500
 
 
 @pytest.mark.parametrize("gate", [True, False])
 def test_the_gate_saves_work_but_not_at_the_cost_of_quiet_speech(vad, spoken, gate):
     counting, clip = Counting(vad), spoken(30, "What time is it?") / 16
-    events = feed(Detector(counting, Vad(energy_gate=gate)), clip + noise(len(clip), 50))
+    events = feed(SpeechDetector(counting, VadSettings(energy_gate=gate)), clip + noise(len(clip), 50))
     assert len(voiced(events)) > 12 and voiced(events)[0].start < 30.5 * 16_000
     assert (counting.calls < len(clip) / 512 / 4) if gate else (counting.calls == len(clip) // 512)
 
 
 def test_a_reset_waits_for_the_end_of_speech(vad, spoken):
     counting, clip = Counting(vad), spoken("I would like a large cup of warm lemonade now.", 1)
-    detector = Detector(counting, Vad(quiet_reset_s=0))
+    detector = SpeechDetector(counting, VadSettings(quiet_reset_s=0))
     feed(detector, clip[:16_384])
     assert detector.speaking
     detector.request_reset()
@@ -85,7 +85,7 @@ def test_a_reset_waits_for_the_end_of_speech(vad, spoken):
 @pytest.mark.parametrize(("period", "resets"), [(0, 0), (2, 4)])
 def test_the_state_is_also_reset_in_quiet(vad, period, resets):
     counting = Counting(vad)
-    feed(Detector(counting, Vad(quiet_reset_s=period, energy_gate=False)), noise(9 * 16_000))
+    feed(SpeechDetector(counting, VadSettings(quiet_reset_s=period, energy_gate=False)), noise(9 * 16_000))
     assert len(counting.reset_after) == resets
 
 
@@ -94,7 +94,7 @@ def test_once_woken_it_ignores_softer_talk_only_if_there_was_some_before(vad, sp
     talk = (
         spoken("The weather will stay dry in the north, and rain is on its way to the southern coast.") // 4
     )
-    detector = Detector(vad, Vad())
+    detector = SpeechDetector(vad, VadSettings())
     feed(detector, talk if television else noise(len(talk)))
     before = detector.position
     feed(detector, spoken("Hello computer.")[:-2000])
@@ -106,7 +106,7 @@ def test_once_woken_it_ignores_softer_talk_only_if_there_was_some_before(vad, sp
 
 
 def test_the_person_who_wakes_it_may_have_been_talking_already(vad, spoken):
-    detector = Detector(vad, Vad())
+    detector = SpeechDetector(vad, VadSettings())
     feed(detector, spoken("Hold on a moment, I will find out how long the soup needs."))
     feed(detector, spoken("Hello computer.")[:-2000])
     assert not wake(detector).crowded
@@ -115,7 +115,7 @@ def test_the_person_who_wakes_it_may_have_been_talking_already(vad, spoken):
 
 def test_a_bang_in_softer_talk_does_not_make_it_the_persons(vad, spoken):
     talk = spoken("The weather will stay dry in the north, and rain is on its way to the southern coast.")
-    detector = Detector(vad, Vad())
+    detector = SpeechDetector(vad, VadSettings())
     feed(detector, np.concatenate([talk[:32_000] // 5, talk[32_000:36_000], talk[36_000:] // 5]))
     feed(detector, spoken("Hello computer.")[:-2000])
     wake(detector)
@@ -128,7 +128,7 @@ def test_a_bang_in_softer_talk_does_not_make_it_the_persons(vad, spoken):
 )
 def test_long_talk_as_loud_as_the_person_crowds_the_room_for_a_minute(vad, spoken, ago_s, engaged, crowded):
     talk = spoken("The weather will stay dry in the north, and rain is on its way to the southern coast.")
-    detector = Detector(vad, Vad())
+    detector = SpeechDetector(vad, VadSettings())
     detector.focus.engaged = engaged  # then it was said to the device, or by it
     feed(detector, np.tile(talk, 2))
     detector.focus.engaged = False
@@ -146,7 +146,9 @@ def test_a_rooms_tail_is_not_speech(vad, spoken):
     late = []
     for text in ("What is the capital of Peru?", "Tell me about the weather today.", "Play something slow."):
         clip = spoken(0.5, text, 1)
-        dry, wet = (speech_span(vad, Vad(), one.astype(np.int16))[1] for one in (clip, reverberant(clip)))
+        dry, wet = (
+            speech_span(vad, VadSettings(), one.astype(np.int16))[1] for one in (clip, reverberant(clip))
+        )
         late.append((wet - dry) / 16)
     assert min(late) > -200 and np.median(late) < 60
 
@@ -154,5 +156,5 @@ def test_a_rooms_tail_is_not_speech(vad, spoken):
 def test_over_an_echo_only_near_end_speech_counts(vad, spoken):
     frames = spoken("What is the capital of France?")[:24_576].reshape(-1, 512)
     for near, heard in ((0.05, False), (0.9, True)):
-        detector = Detector(vad, Vad())
+        detector = SpeechDetector(vad, VadSettings())
         assert bool(voiced([detector.feed(frame, near) for frame in frames])) == heard

@@ -7,11 +7,11 @@ import pymicro_wakeword
 import pytest
 import soundfile
 
-from device.audio.ring import Ring
+from device.audio.ring_buffer import RingBuffer
 from device.hearing.wake import WakeWord, bundled
 from device.hearing.wake_check import WakeCheck
 from device.messages.errors import UsageError
-from device.settings.schema import Listen
+from device.settings.schema import ListenSettings
 from tools.benchmarks.wake import fires, word_end
 
 SPEECH = Path(__file__).parents[3] / "shared/speech"
@@ -27,22 +27,22 @@ def clip(name):
 @pytest.mark.parametrize("word", ["alexa", "hey-jarvis", "okay-nabu"])
 def test_each_saying_wakes_once_and_other_speech_never(word):
     said, other = clip(f"wake-micro/{word}-1"), clip("wake-micro/hey-mycroft-1")
-    assert len(fires(Listen(wake_word=word), [said, other, said, said, other])) == 3
+    assert len(fires(ListenSettings(wake_word=word), [said, other, said, said, other])) == 3
 
 
 def test_twice_in_quick_succession():
     said = clip("wake-micro/alexa-3")
     said = said[8000 : word_end(said) + 4800]
-    assert len(fires(Listen(wake_word="alexa"), [said, said])) == 2
+    assert len(fires(ListenSettings(wake_word="alexa"), [said, said])) == 2
 
 
 def test_a_command_may_follow_with_no_pause():
     said, command = clip("wake-picovoice/alexa-0"), clip("read-en/librivox-0930")[8000:]
-    assert len(fires(Listen(wake_word="alexa"), [said[: word_end(said)], command])) == 1
+    assert len(fires(ListenSettings(wake_word="alexa"), [said[: word_end(said)], command])) == 1
 
 
 def test_reset_forgets_half_a_word():
-    said, word = clip("wake-micro/alexa-1"), WakeWord(Listen(wake_word="alexa"))
+    said, word = clip("wake-micro/alexa-1"), WakeWord(ListenSettings(wake_word="alexa"))
     end = word_end(said)
     assert not word.feed(said[:end])
     word.reset()
@@ -51,20 +51,20 @@ def test_reset_forgets_half_a_word():
 
 
 def test_sensitivity_moves_the_models_own_cutoff():
-    low, own, high = (WakeWord(Listen(wake_word="alexa", sensitivity=s)).cutoff for s in (0, 0.5, 1))
+    low, own, high = (WakeWord(ListenSettings(wake_word="alexa", sensitivity=s)).cutoff for s in (0, 0.5, 1))
     assert 255 / 256 > low > own == 0.9 > high > 0
 
 
 @pytest.mark.parametrize("name", ["Okay Nabu", "OK-nabu", " okaynabu "])
 def test_a_name_may_be_typed_loosely(name):
-    assert WakeWord(Listen(wake_word=name)).phrase == "Okay Nabu"
+    assert WakeWord(ListenSettings(wake_word=name)).phrase == "Okay Nabu"
 
 
 def test_a_model_file_works_with_or_without_its_description(tmp_path):
     model = shutil.copy(MODELS / "hey_jarvis.tflite", tmp_path)
-    assert WakeWord(Listen(wake_word=model)).cutoff == 0.9
+    assert WakeWord(ListenSettings(wake_word=model)).cutoff == 0.9
     for path in (shutil.copy(MODELS / "hey_jarvis.json", tmp_path), model):
-        word = WakeWord(Listen(wake_word=path))
+        word = WakeWord(ListenSettings(wake_word=path))
         assert word.cutoff == 0.97 and not word.feed(np.zeros(512, np.int16))
 
 
@@ -78,7 +78,7 @@ def test_a_wrong_word_or_file_lists_the_names(name, tmp_path, monkeypatch):
     Path("bad.json").write_text("{")
     Path("lost.json").write_text(json.dumps({"model": "gone.tflite", "micro": {}}))
     with pytest.raises(UsageError, match=", ".join(bundled())):
-        WakeWord(Listen(wake_word=name))
+        WakeWord(ListenSettings(wake_word=name))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_a_version_1_model_is_refused(card, tmp_path):
     shutil.copy(MODELS / "alexa.tflite", tmp_path)
     (tmp_path / "old.json").write_text(json.dumps(card | {"model": "alexa.tflite"}))
     with pytest.raises(UsageError, match="version 1"):
-        WakeWord(Listen(wake_word=str(tmp_path / "old.json")))
+        WakeWord(ListenSettings(wake_word=str(tmp_path / "old.json")))
 
 
 class Scripted:
@@ -115,7 +115,7 @@ class Scripted:
     ],
 )
 def test_only_a_doubtful_word_is_checked_and_it_wakes_once(scores, surprise, checks, wakes):
-    check, asked, woke = WakeCheck(Scripted(scores), Ring(32_000)), [], []
+    check, asked, woke = WakeCheck(Scripted(scores), RingBuffer(32_000)), [], []
     check.recogniser = lambda phrase, pcm: asked.append(phrase) or surprise
     for frame in range(1, 60):
         if (ago := check.wakes(np.zeros(512, np.int16), frame * 512)) is not None:

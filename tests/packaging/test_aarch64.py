@@ -32,7 +32,7 @@ import dataclasses
 from device.asr import local as asr
 from device.core import conversation
 from device.tts import piper
-from device.workers import worker
+from device.system.workers import worker
 asr.DECODE_TIMEOUT_S *= 20
 conversation.TEXT_TIMEOUT_S *= 50
 piper.CLAUSE_TIMEOUT_S *= 20

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from device.store.manifest import read_manifest
+from device.system.models.manifest import read_manifest
 
 ROOT = Path(__file__).parents[2]
 UNIT = ROOT / "systemd/earshot.service"
@@ -52,7 +52,7 @@ def test_the_wheel_carries_the_manifest_and_the_units(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
     assert (tmp_path / "device/data/systemd/earshot.service").read_text() == UNIT.read_text()
-    code = "from device.store import manifest as m; print(m.__file__, *m.read_manifest())"
+    code = "from device.system.models import manifest as m; print(m.__file__, *m.read_manifest())"
     file, *models = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert Path(file).is_relative_to(tmp_path) and models == list(read_manifest())
 

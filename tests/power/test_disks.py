@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from device.control import wire
-from device.control.client import NoDaemon, request
+from device.system import control as wire
+from device.system.control import NoDaemon, request
 from tests.formats.support import contents
 from tests.power.disk import Disk
 from tests.support.daemon import EARSHOT, Daemon, flags
@@ -121,7 +121,7 @@ def settled(disk, fault):
 
 TRY_TO_CHANGE = """
 import pathlib, sys
-from device.fleet.pushes import Pushes
+from device.api.mqtt.pushed_settings import Pushes
 from device.messages.errors import EarshotError
 from device.setup.draft import Draft
 from tests.actions.support import House
@@ -154,13 +154,13 @@ def test_what_cannot_be_kept_is_refused_and_the_rest_is_still_read(disk, fault):
 
 AS_NOBODY = f"""
 import os, pathlib, socket, sys
-from device.control import wire
+from device.system import control as wire
 name, peer = wire.spare_address(pathlib.Path(sys.argv[1])), socket.socket(socket.AF_UNIX)
 os.setuid({NOBODY})
 """
 SERVE = """
 import pathlib, sys
-from device.control.server import ControlServer
+from device.api.control.server import ControlServer
 ControlServer(pathlib.Path(sys.argv[1]), {"echo": lambda args: args}).start()
 print(flush=True)
 sys.stdin.read()

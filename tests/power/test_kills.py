@@ -12,14 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from device.actions.moments import system_now
-from device.control.server import ControlServer
-from device.fleet.ledger import Ledger
-from device.fleet.messages import Command
+from device.actions.schedule.entries import system_now
+from device.api.control.server import ControlServer
+from device.api.mqtt.commands import CommandDeduplicator
 from device.settings.load import load
-from device.store.database import Database
-from device.store.files import write_atomically
-from device.store.state import State
+from device.system.mqtt.messages import CommandMessage
+from device.system.store.database import Database
+from device.system.store.files import write_atomically
+from device.system.store.state import StateFile
 from tests.actions.support import House
 
 WRITERS = 6
@@ -61,15 +61,15 @@ def test_nothing_acknowledged_is_lost(tmp_path, kills):
 
         loaded = load(tmp_path / "etc/config.toml", [f"device.state_dir={tmp_path}"], {})
         found = {"settings": loaded.settings.device.name, "pushed": loaded.settings.llm.model}
-        for name, value in (found | {"values": State(tmp_path).get("count")}).items():
+        for name, value in (found | {"values": StateFile(tmp_path).get("count")}).items():
             assert int(value) - last[name] in (0, 1), name  # the one under way may have landed
         house = House(tmp_path, clock=system_now)
         assert f"pot {last['timers']} timer" in house.do("get_timers")
         facts |= {f"fact {n}" for n in acknowledged["memory"]}
         assert facts <= set(house.it.memory.everything())
         assert house.it.memory.recall(f"fact {last['memory']}") == [f"fact {last['memory']}"]
-        ledger = Ledger(tmp_path)
-        assert all(ledger.take(Command(n, "say"), False) for n in acknowledged["commands"][-20:])
+        ledger = CommandDeduplicator(tmp_path)
+        assert all(ledger.take(CommandMessage(n, "say"), False) for n in acknowledged["commands"][-20:])
         if len(facts) > 300:  # before the memory is full and makes room
             house.it.memory.erase()
             facts.clear()

@@ -6,18 +6,18 @@ import sys
 import threading
 from pathlib import Path
 
-from device.actions.moments import system_now
-from device.fleet.ledger import Ledger
-from device.fleet.messages import Command
-from device.fleet.pushes import Pushes
+from device.actions.schedule.entries import system_now
+from device.api.mqtt.commands import CommandDeduplicator
+from device.api.mqtt.pushed_settings import PushedSettings
 from device.setup.draft import Draft
-from device.store.state import State
+from device.system.mqtt.messages import CommandMessage
+from device.system.store.state import StateFile
 from tests.actions.support import House
 
 
 def writers(folder):
-    house, pushes = House(folder, clock=system_now), Pushes(folder)
-    state, ledger = State(folder), Ledger(folder)
+    house, pushes = House(folder, clock=system_now), PushedSettings(folder)
+    state, ledger = StateFile(folder), CommandDeduplicator(folder)
 
     def settings(n):
         draft = Draft(folder / "etc/config.toml", [f"device.state_dir={folder}"])
@@ -42,7 +42,7 @@ def writers(folder):
         state.set("count", n)
 
     def commands(n):
-        assert ledger.take(Command(n, "say"), False) is None
+        assert ledger.take(CommandMessage(n, "say"), False) is None
 
     return settings, pushed, timers, memory, values, commands
 

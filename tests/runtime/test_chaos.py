@@ -15,10 +15,10 @@ from rapidfuzz import fuzz, process
 
 from device.answer.phrases import phrase
 from device.audio.virtual import OUTPUT_RATE
-from device.messages.words import Phrase
-from device.net import failover
-from device.runtime.rehearsal import Rehearsal
+from device.messages.listening import Phrase
+from device.runtime.simulation import Simulation
 from device.settings.schema import Settings
+from device.system.net import fallback_chain as failover
 from tests.support.daemon import through
 from tools.emulators import Reply, wait_until
 from tools.emulators.relay import Relay
@@ -75,7 +75,7 @@ def chaos(cloud, script, defaults, tmp_path, monkeypatch):
             }
             tables["llm"]["fallback"] = [{"provider": "openai", "url": cloud.chat.url}] * second_llm
             tables["device"] = {"state_dir": str(tmp_path)}
-            speaker = stack.enter_context(Rehearsal(convert(to_builtins(defaults) | tables, Settings)))
+            speaker = stack.enter_context(Simulation(convert(to_builtins(defaults) | tables, Settings)))
             speaker.record(sound.append)
             for number, (stage, how) in enumerate(faults, 1):
                 question = QUESTIONS[number % len(QUESTIONS)]

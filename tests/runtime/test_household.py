@@ -7,12 +7,12 @@ import pytest
 from gpiozero import Device
 from gpiozero.pins.mock import MockFactory, MockPWMPin
 
-from device.actions import Door
-from device.board.panel import Panel
+from device.actions import Source
+from device.api.buttons import buttons_for
 from device.messages.errors import EarshotError
-from device.runtime.buttons import buttons_for
-from device.runtime.rehearsal import Rehearsal
+from device.runtime.simulation import Simulation
 from device.settings.load import load
+from device.system.board.panel import Panel
 from tests.support.daemon import WAKE_WORD, through
 from tests.support.mosquitto import Mosquitto
 from tests.support.room import until
@@ -126,7 +126,7 @@ def test_the_buttons_work_and_only_the_button_undoes_its_own_mute(tmp_path, defa
         assert until(done, 30)
         Device.pin_factory.pin(pin).drive_high()
 
-    with Rehearsal(settings, hear=False) as rehearsal:
+    with Simulation(settings, hear=False) as rehearsal:
         pipeline, parts = rehearsal.pipeline, rehearsal.pipeline.parts
         panel = Panel(settings.gpio, buttons_for(pipeline))
         panel.start()
@@ -135,12 +135,12 @@ def test_the_buttons_work_and_only_the_button_undoes_its_own_mute(tmp_path, defa
         press(5, lambda: parts.mute.on and pipeline.state == "idle")
         panel.close()
         with pytest.raises(EarshotError, match="button"):
-            parts.mute.set(False, Door.MQTT)
-    with Rehearsal(settings, hear=False) as rehearsal:
+            parts.mute.set(False, Source.MQTT)
+    with Simulation(settings, hear=False) as rehearsal:
         mute = rehearsal.pipeline.parts.mute
         mute.restore()
-        mute.set(True, Door.CLI)
+        mute.set(True, Source.CLI)
         with pytest.raises(EarshotError, match="button"):
-            mute.set(False, Door.CLI)
-        mute.set(False, Door.BUTTON)
+            mute.set(False, Source.CLI)
+        mute.set(False, Source.BUTTON)
         assert not mute.on and rehearsal.pipeline.parts.volume.level > 80

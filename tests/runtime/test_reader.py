@@ -1,16 +1,15 @@
 import pytest
 
-from device.answer.grammar import Grammar
+from device.answer.intents.grammar import Grammar
 from device.asr.base import Transcript
 from device.messages.listening import Listen, Trust
-from device.runtime.reader import Reader
-from device.runtime.texts import Texts
+from device.runtime.transcripts import Texts, TranscriptAnalyser
 
 RING = "Your 10 minute timer is done."
 
 
 def read(text, spoken="", confidence=0.9, guided=False):
-    reader = Reader(Grammar("en"), Texts(), "", lambda: spoken)
+    reader = TranscriptAnalyser(Grammar("en"), Texts(), "", lambda: spoken)
     return reader.for_turn(Listen(1, 0, bool(spoken)))(Transcript(text, "", 0, True, confidence, guided))
 
 

@@ -2,7 +2,7 @@ import threading
 from types import SimpleNamespace
 
 from device.messages.attention import Ringing
-from device.runtime.ringer import Ringer
+from device.runtime.sound_state import Ringer
 
 
 def test_a_timer_that_falls_due_while_another_is_being_stopped_still_rings():

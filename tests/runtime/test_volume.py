@@ -2,17 +2,20 @@ from datetime import datetime
 
 import pytest
 
+from device.audio.aec.reference import EchoReference
 from device.audio.mixer import Mixer, gain_of
-from device.audio.reference import Reference
-from device.runtime.volume import Volume
-from device.settings.schema import Audio
-from device.store.state import State
+from device.runtime.sound_state import Volume
+from device.settings.schema import AudioSettings
+from device.system.store.state import StateFile
 
 
 def test_quiet_hours_lower_the_volume_unless_someone_sets_it_and_spare_alarms(tmp_path):
-    mixer, clock = Mixer(print, Reference()), [datetime(2026, 1, 1, 21, 59)]
+    mixer, clock = Mixer(print, EchoReference()), [datetime(2026, 1, 1, 21, 59)]
     volume = Volume(
-        Audio(quiet_hours="22:00-07:00", quiet_volume=30), mixer, State(tmp_path), lambda: clock[0]
+        AudioSettings(quiet_hours="22:00-07:00", quiet_volume=30),
+        mixer,
+        StateFile(tmp_path),
+        lambda: clock[0],
     )
 
     def at(hour):
@@ -32,18 +35,23 @@ def test_quiet_hours_lower_the_volume_unless_someone_sets_it_and_spare_alarms(tm
 )
 def test_the_stored_volume_is_used_if_it_is_sound(tmp_path, stored, level):
     (tmp_path / "state.json").write_text(stored)
-    assert Volume(Audio(), Mixer(print, Reference()), State(tmp_path), datetime.now).level == level
+    assert (
+        Volume(AudioSettings(), Mixer(print, EchoReference()), StateFile(tmp_path), datetime.now).level
+        == level
+    )
 
 
 def test_a_disk_that_cannot_be_written_does_not_stop_a_change(tmp_path):
     (tmp_path / "file").touch()
-    volume = Volume(Audio(), Mixer(print, Reference()), State(tmp_path / "file/state"), datetime.now)
+    volume = Volume(
+        AudioSettings(), Mixer(print, EchoReference()), StateFile(tmp_path / "file/state"), datetime.now
+    )
     volume.set(10)
     assert volume.level == 10
 
 
 def test_another_process_that_sets_the_volume_keeps_a_mute_made_meanwhile(tmp_path):
-    daemon, rehearsal = State(tmp_path), State(tmp_path)
+    daemon, rehearsal = StateFile(tmp_path), StateFile(tmp_path)
     daemon.set("muted_by", "button")
     rehearsal.set("volume", 5)
-    assert (State(tmp_path).get("muted_by"), State(tmp_path).get("volume")) == ("button", 5)
+    assert (StateFile(tmp_path).get("muted_by"), StateFile(tmp_path).get("volume")) == ("button", 5)

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from device.api.control import monitoring as watching
 from device.audio.virtual import VirtualCard
-from device.control.client import request
-from device.runtime import watching
 from device.runtime.pipeline import Pipeline
+from device.system.control import request
 from tests.support.daemon import EARSHOT, Daemon, flags, through
 from tests.support.room import until
 from tools.emulators import Reply

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from device.messages.errors import UsageError
 from device.settings import load as loader
-from device.settings import places
+from device.settings import paths as places
 from device.settings.load import load
-from device.settings.schema import Asr, Settings
+from device.settings.schema import Settings
 from device.settings.secrets import masked, secrets
+from device.settings.sections import AsrSettings
 from device.settings.walk import leaves
 
 KEY = "sk-plantedSecret99"
@@ -244,8 +245,8 @@ def test_keys_come_from_files_and_credentials(read, tmp_path):
 
 
 def test_a_list_of_tables_needs_only_its_line_in_the_schema(read, monkeypatch, tmp_path):
-    class Chain(Asr):
-        fallback: tuple[Asr, ...] = ()
+    class Chain(AsrSettings):
+        fallback: tuple[AsrSettings, ...] = ()
 
     class Grown(Settings):
         asr: Chain = msgspec.field(default_factory=Chain)

@@ -7,7 +7,7 @@ from msgspec.structs import fields
 
 from device.settings.providers import STAGES
 from device.settings.schema import Settings
-from device.setup.questions import STEPS
+from device.setup.steps import STEPS
 
 ROWS = [(stage, name, row) for stage, table in STAGES.items() for name, row in table.items() if row.schemes]
 
@@ -18,4 +18,4 @@ def test_a_row_names_what_exists(stage, name, row):
     assert asks <= {field.name for field in fields(getattr(Settings(), stage))}
     assert {f"{stage}.{key}" for key in asks} <= {question.key for question in STEPS[stage]}
     if stage != "llm":
-        assert callable(getattr(import_module(f"device.{stage}.{name}"), row.maker))
+        assert callable(getattr(import_module(f"device.{stage}.providers.{name}"), row.maker))

@@ -9,14 +9,15 @@ import msgspec
 import pytest
 
 from device.cli.main import main
-from device.diagnose import services
-from device.diagnose.checks import attempt
+from device.diagnose.doctor import services
+from device.diagnose.doctor.checks import attempt
 from device.messages.errors import Fault
-from device.net.endpoint import Endpoint
 from device.settings import retired
-from device.settings.schema import Service, Settings
-from device.tts import openai
-from tests.net.support import fails
+from device.settings.schema import Settings
+from device.settings.sections import ServiceSettings
+from device.system.net.endpoint import Endpoint
+from device.tts.providers import openai
+from tests.system.net.support import fails
 from tests.tts.support import TEXT, client, say
 from tools.emulators import Cloud, tone
 from tools.emulators.voices import Voices
@@ -99,7 +100,9 @@ def test_the_doctor_warns_while_it_works_and_explains_once_it_fails(today):
     ],
 )
 def test_other_vendors_refusals_are_explained(status, body, fix):
-    endpoint = Endpoint.of("It", "llm", Service(url="http://a.invalid", model="old"), "http", "http://HOST")
+    endpoint = Endpoint.of(
+        "It", "llm", ServiceSettings(url="http://a.invalid", model="old"), "http", "http://HOST"
+    )
     refusal = endpoint.refusal(status, body.encode())
     assert fix in refusal.fix and "{" not in refusal.cause
 

@@ -1,7 +1,8 @@
 import pytest
 
-from device.settings.schema import Llm, Mqtt, Settings
+from device.settings.schema import MqttSettings, Settings
 from device.settings.secrets import MASK, mask_url, masked, secrets
+from device.settings.sections import LlmSettings
 
 
 @pytest.mark.parametrize(
@@ -21,8 +22,10 @@ def test_urls_lose_their_secrets_and_nothing_else(url, shown):
 def test_every_secret_is_listed_and_masked():
     body = {"auth": {"token": "nested"}, "temperature": 1}
     settings = Settings(
-        llm=Llm(api_key="the-long-key", api_key_file="/etc/k", url="http://h?key=query", extra_body=body),
-        mqtt=Mqtt(url="mqtt://me:a%40b@h", password="plain"),
+        llm=LlmSettings(
+            api_key="the-long-key", api_key_file="/etc/k", url="http://h?key=query", extra_body=body
+        ),
+        mqtt=MqttSettings(url="mqtt://me:a%40b@h", password="plain"),
     )
     assert secrets(settings) == ["the-long-key", "nested", "a%40b", "plain", "query", "a@b"]
     shown = masked(settings)

@@ -182,7 +182,7 @@ def test_what_is_tested_is_what_is_saved(setup, config, cloud, monkeypatch, sour
     words = [f"--{step}", "openai", f"--{step}-url", getattr(cloud, service).url, f"--{step}-model", "m"]
     if source == "fleet":
         (state := Path(load(config).settings.device.state_dir)).mkdir(parents=True)
-        stored = pushed.Stored(values=pushed.Values({f"{step}.api_key": "right-key"}))
+        stored = pushed.PushedFile(values=pushed.Values({f"{step}.api_key": "right-key"}))
         pushed.path_in(state).write_bytes(msgspec.json.encode(stored))
     elif source == "variable":
         monkeypatch.setenv(f"EARSHOT_{step.upper()}_API_KEY", "right-key")

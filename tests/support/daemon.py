@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from device.control.client import request
+from device.system.control import request
 from tests.support.room import until
 
 EARSHOT = [sys.executable, "-m", "device"]

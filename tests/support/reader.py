@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from device.store.models import ModelStore
-from device.workers.onnx import open_session
+from device.system.models.store import ModelStore
+from device.system.workers.onnx import open_session
 
 VOICE = "en_US-ljspeech-medium"
 

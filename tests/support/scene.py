@@ -5,9 +5,8 @@ from pathlib import Path
 from device.core.conversation import Conversation
 from device.core.policy import Policy
 from device.messages.base import RATE, Tick
-from device.messages.listening import Heard, Listen, Quiet, Voiced
+from device.messages.listening import Heard, Listen, Quiet, Shape, Voiced
 from device.messages.replying import Played, Reached, Release, Sounded, Stage
-from device.messages.words import Shape
 from device.settings.load import load
 
 FRAME = 512

@@ -7,11 +7,11 @@ emulators find the takes themselves in what they are sent: a word is heard if it
 import numpy as np
 
 from device.answer.text import normalise
-from device.asr.moonshine import Moonshine
+from device.asr.engines.moonshine import Moonshine
 from device.hearing.wake import WakeWord
 from device.messages.base import RATE
-from device.settings.schema import Listen
-from device.store.models import ModelStore
+from device.settings.schema import ListenSettings
+from device.system.models.store import ModelStore
 from device.tts.english import spoken
 from tests.support.daemon import WAKE_WORD
 
@@ -82,7 +82,7 @@ class Takes:
         if text != WAKE_WORD:
             heard = self._model.transcribe(samples.astype(np.float32) / 32768)
             return normalise(spoken(heard)) == normalise(spoken(text))  # it may write "ten" as "10"
-        listener = WakeWord(Listen(wake_word=WAKE_WORD, sensitivity=0.2))
+        listener = WakeWord(ListenSettings(wake_word=WAKE_WORD, sensitivity=0.2))
         samples = np.pad(samples, 4800)
         return any(listener.feed(samples[at : at + 512]) for at in range(0, len(samples) - 512, 512))
 

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from device.settings.places import models_dir
-from device.settings.schema import Models
-from device.store.models import DEFAULT_VOICE, ModelStore
+from device.settings.paths import models_dir
+from device.settings.schema import ModelSettings
+from device.system.models.store import DEFAULT_VOICE, ModelStore
 from tools.emulators.voices import Voices
 
 
@@ -16,7 +16,7 @@ def voices():
 
 @pytest.fixture(scope="session")
 def models():
-    models = Models(dir=str(models_dir(os.environ)))
+    models = ModelSettings(dir=str(models_dir(os.environ)))
     if ModelStore(models).lacking([DEFAULT_VOICE]):
         pytest.skip("needs the default Piper voice: earshot models pull")
     return models

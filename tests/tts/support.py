@@ -2,14 +2,14 @@
 
 from contextlib import closing
 
-from device.net.cancel import Cancel
-from device.net.failover import Limits, Provider, Roster
-from device.settings.schema import Network, Settings
-from device.settings.tts import TtsProvider
-from device.tts.base import Chunk, Voice
-from device.tts.router import Router
-from device.tts.table import voice_from
-from tests.net.support import KEY, WAIT_S
+from device.settings.schema import Settings
+from device.settings.sections import NetworkSettings, TtsProvider
+from device.system.net.cancel import Cancel
+from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
+from device.tts.base import AudioChunk, Voice
+from device.tts.registry import voice_from
+from device.tts.router import VoiceRouter
+from tests.system.net.support import KEY, WAIT_S
 from tools.emulators import tone
 
 TEXT = "Hello there, you."
@@ -22,12 +22,12 @@ def table(provider, url, **more):
 
 
 def client(provider, url, network=None, **more):
-    settings = Settings(network=network or Network())
+    settings = Settings(network=network or NetworkSettings())
     return closing(voice_from(TtsProvider(**table(provider, url, **more)), settings))
 
 
 def pcm(items):
-    return b"".join(item.pcm for item in items if isinstance(item, Chunk))
+    return b"".join(item.pcm for item in items if isinstance(item, AudioChunk))
 
 
 def say(voice, text=TEXT):
@@ -45,12 +45,15 @@ class Recorder(Voice):
 
     def speak(self, text, cancel):
         self.texts.append(text)
-        yield Chunk(tone(text), 24_000)
+        yield AudioChunk(tone(text), 24_000)
         if self.error:
             raise self.error
 
 
 def router(voices, home):
     """By language, voices that have no fallback."""
-    rosters = {voice: Roster([Provider(voice, "", "tts", float, Limits())]) for voice in voices.values()}
-    return Router({language: rosters[voice] for language, voice in voices.items()}, home)
+    rosters = {
+        voice: FallbackChain([Provider(voice, "", "tts", float, FallbackLimits())])
+        for voice in voices.values()
+    }
+    return VoiceRouter({language: rosters[voice] for language, voice in voices.items()}, home)

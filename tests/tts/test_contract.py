@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.net.cancel import Cancel
-from device.settings.schema import Network
+from device.settings.sections import NetworkSettings
+from device.system.net.cancel import Cancel
 from device.tts import remote, socket_voice
-from tests.net.support import KEY, WAIT_S, fails
+from tests.system.net.support import KEY, WAIT_S, fails
 from tests.tts.support import TEXT, client, pcm, say
 from tools.emulators import tone, wait_until
 from tools.emulators.voices import Voices
@@ -82,7 +82,7 @@ def test_tls_is_verified(certificate, form):
         with fails(Fault.TLS):
             rig.say()
         assert not rig.server.requests
-        assert rig.say(network=Network(ca_file=str(certificate))) == tone(TEXT)
+        assert rig.say(network=NetworkSettings(ca_file=str(certificate))) == tone(TEXT)
 
 
 @over_http

@@ -7,16 +7,15 @@ import pytest
 from msgspec import convert
 from msgspec.structs import replace
 
-from device.audio.track import Depth, Track
+from device.audio.jitter_buffer import JitterBuffer, JitterTarget
 from device.messages.errors import Fault
 from device.messages.replying import Failed, Part, Reached, Stage
-from device.net import failover
-from device.runtime.faults import Faults
-from device.runtime.job import Job
-from device.settings.schema import Models, Settings
-from device.tts.cache import PhraseCache
-from device.tts.phrasebook import Phrasebook
-from device.tts.table import voice_with_fallbacks
+from device.runtime.health.problems import Faults
+from device.runtime.reply_task import ReplyTask
+from device.settings.schema import ModelSettings, Settings
+from device.system.net import fallback_chain as failover
+from device.tts.phrase_cache import CachedVoice, PhraseCache
+from device.tts.registry import voice_with_fallbacks
 from tests.tts.support import Recorder, table
 from tests.tts.test_job import played, written
 from tools.emulators import tone, wait_until
@@ -27,14 +26,14 @@ CLAUSES = ["One is first.", "Two is second.", "Three is third."]
 class Speaker:
     def __init__(self, folder, tts, models, timeout_s=60):
         settings = convert({"tts": tts, "turn": {"first_audio_timeout_s": timeout_s}}, Settings)
-        self.voice = voice_with_fallbacks(replace(settings, models=models or Models(dir=str(folder))))
+        self.voice = voice_with_fallbacks(replace(settings, models=models or ModelSettings(dir=str(folder))))
         self.cache, self.faults, self.events = PhraseCache(folder, "v"), Faults(), []
         self.faults.watch(Part.TTS, self.voice.rosters.values())
-        self._book = Phrasebook(self.voice, Recorder(), self.cache, {"Sure,"})
+        self._book = CachedVoice(self.voice, Recorder(), self.cache, {"Sure,"})
 
     def job(self):
-        track = Track(24_000, Depth())
-        return Job(1, track, self._book, True, self.faults, self.events.append, "One moment.")
+        track = JitterBuffer(24_000, JitterTarget())
+        return ReplyTask(1, track, self._book, True, self.faults, self.events.append, "One moment.")
 
     def read(self, clauses):
         (job := self.job()).read(clauses)
@@ -92,7 +91,7 @@ def test_the_broken_half_of_a_clause_is_not_played(speaker, voices):
 
 
 def test_a_clause_that_is_playing_fades_out_when_it_is_taken_back():
-    track = Track(24_000, Depth())
+    track = JitterBuffer(24_000, JitterTarget())
     track.begin("Half of it")
     track.write(np.full(24_000, 8000, np.int16).tobytes(), 24_000)
     track.read(2400)

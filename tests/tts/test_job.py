@@ -7,17 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.clauses import Clauses
-from device.audio.track import Depth, Track
+from device.answer.speech.clauses import ClauseSplitter
+from device.audio.jitter_buffer import JitterBuffer, JitterTarget
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Failed, Part, Reached, Stage, WantsToAct
-from device.net.cancel import Cancel
-from device.runtime.faults import Faults
-from device.runtime.job import Job
-from device.tts.cache import PhraseCache
-from device.tts.phrasebook import Phrasebook
-from device.tts.script import Script
-from tests.net.support import WAIT_S
+from device.runtime.health.problems import Faults
+from device.runtime.reply_task import ReplyTask
+from device.system.net.cancel import Cancel
+from device.tts.phrase_cache import CachedVoice, PhraseCache
+from device.tts.text_queue import TextQueue
+from tests.system.net.support import WAIT_S
 from tests.tts.support import Recorder, client, router
 from tools.emulators import tone, wait_until
 
@@ -34,10 +33,12 @@ def job_for(tmp_path, events):
     jobs = []
 
     def job_for(voice, streaming=True):
-        book = Phrasebook(
+        book = CachedVoice(
             router({"en": voice, "zh": voice}, "en"), Recorder(), PhraseCache(tmp_path, "v"), {"Sure,"}
         )
-        jobs.append(Job(1, Track(24_000, Depth()), book, streaming, Faults(), events.append))
+        jobs.append(
+            ReplyTask(1, JitterBuffer(24_000, JitterTarget()), book, streaming, Faults(), events.append)
+        )
         return jobs[-1]
 
     yield job_for
@@ -59,7 +60,7 @@ def played(job):
 
 
 def written(feed, tokens):
-    clauses = Clauses()
+    clauses = ClauseSplitter()
     for token in tokens:
         feed(token)
         yield from clauses.feed(token)
@@ -174,7 +175,7 @@ def test_stopping_in_mid_stream_closes_the_socket_and_reports_nothing(job_for, e
     st.lists(st.tuples(st.sampled_from(["Go", " on", ".", ", ", "好", "。", "\n", " 3", '"']), st.booleans()))
 )
 def test_every_character_is_streamed_once_however_the_threads_interleave(steps):
-    script, clauses, out = Script(Cancel()), Clauses(), ""
+    script, clauses, out = TextQueue(Cancel()), ClauseSplitter(), ""
     fragments = script.fragments()
     for token, reader_runs in [*steps[:60], (" end\n", False)]:
         script.feed(token)
@@ -186,7 +187,7 @@ def test_every_character_is_streamed_once_however_the_threads_interleave(steps):
 
 
 def test_a_clause_adds_only_what_its_fragments_lacked():
-    script = Script(Cancel())
+    script = TextQueue(Cancel())
     script.feed("It is B")
     script.add("It is B<")
     script.add("Done.")

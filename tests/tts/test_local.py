@@ -11,13 +11,14 @@ import pytest
 from device.answer.phrases import fixed_texts
 from device.audio.espeak import VOICES
 from device.messages.errors import Cancelled, Fault, UsageError
-from device.net.cancel import Cancel
-from device.settings.schema import Device, Settings, Tts
-from device.tts.espeak import Espeak
-from device.tts.piper import Piper, pieces
+from device.settings.schema import DeviceSettings, Settings
+from device.settings.sections import TtsSettings
+from device.system.net.cancel import Cancel
+from device.tts.providers.espeak import EspeakVoice
+from device.tts.providers.piper import PiperVoice, pieces
+from device.tts.registry import voice_for
 from device.tts.spelling import spoken
-from device.tts.table import voice_for
-from tests.net.support import fails
+from tests.system.net.support import fails
 from tests.tts.support import say
 
 needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
@@ -41,7 +42,7 @@ def test_clock_times_are_read_as_people_say_them():
     spelt = spoken("10:05 AM, 7:00pm, 07:00, 15:00 or 9:01.", "en")
     assert spelt == "10 oh 5 AM, 7 PM, 7 o'clock, 15 hundred or 9 oh 1."
     assert spoken("10:30 or 1:02:03", "en") == "10 30 or 1 hour 2 minutes 3 seconds"
-    assert say(Espeak("en"), "10:05") == say(Espeak("en"), "10 oh 5")
+    assert say(EspeakVoice("en"), "10:05") == say(EspeakVoice("en"), "10 oh 5")
 
 
 @needs_espeak
@@ -53,30 +54,30 @@ def test_espeak_speaks_mandarin_throughout():
     assert "s'a55n" in phonemes("三") and "(en)" in phonemes("50%")
     chinese = [text for text in fixed_texts("zh") if not text.isascii()]
     assert "(en)" not in phonemes("\n".join([*chinese, *FIGURES.values()]))
-    assert say(Espeak("zh"), "50%") == say(Espeak("zh"), "百分之五十")
+    assert say(EspeakVoice("zh"), "50%") == say(EspeakVoice("zh"), "百分之五十")
 
 
 @needs_espeak
 def test_espeak_takes_speed_and_keeps_text_as_text():
-    assert len(say(Espeak("en", 2))) < 0.7 * len(say(Espeak("en")))
-    assert say(Espeak("en"), "[[h@loU]]") == say(Espeak("en"), "((h@loU]]")
-    assert any(say(Espeak("en"), "--version"))
+    assert len(say(EspeakVoice("en", 2))) < 0.7 * len(say(EspeakVoice("en")))
+    assert say(EspeakVoice("en"), "[[h@loU]]") == say(EspeakVoice("en"), "((h@loU]]")
+    assert any(say(EspeakVoice("en"), "--version"))
 
 
 def test_a_missing_espeak_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with fails(Fault.CRASHED, "apt install"):
-        say(Espeak("en"))
+        say(EspeakVoice("en"))
 
 
 def test_piper_takes_its_language_from_its_config(tmp_path):
     (model := tmp_path / "v.onnx").touch()
     for espeak, languages in (("cmn", ("zh",)), ("en-us", ("en",))):
         (tmp_path / "v.onnx.json").write_text(json.dumps({"espeak": {"voice": espeak}}))
-        assert Piper(model).languages == languages
+        assert PiperVoice(model).languages == languages
     (tmp_path / "v.onnx.json").write_text("[]")
     with pytest.raises(UsageError, match="not the JSON"):
-        Piper(model)
+        PiperVoice(model)
 
 
 @needs_espeak
@@ -85,12 +86,12 @@ def test_a_chinese_device_loads_piper_only_for_english(models, monkeypatch):
     monkeypatch.setattr(
         subprocess, "Popen", lambda argv, **more: programs.append(argv) or popen(argv, **more)
     )
-    with closing(voice_for(Settings(device=Device(language="zh"), models=models))) as voice:
+    with closing(voice_for(Settings(device=DeviceSettings(language="zh"), models=models))) as voice:
         voice.start()
         voice.warm()
         assert any(say(voice, "现在是3点。")) and [argv[0] for argv in programs] == ["espeak-ng"]
         english = np.frombuffer(say(voice, "Good morning."), np.int16)
-        assert "device.tts.piper_child" in programs[-1]
+        assert "device.tts.providers.piper_child" in programs[-1]
         assert 0.5 < len(english) / 22_050 < 3 and english.std() > 500
         (cancel := Cancel()).fire()
         with pytest.raises(Cancelled):
@@ -100,7 +101,7 @@ def test_a_chinese_device_loads_piper_only_for_english(models, monkeypatch):
 @pytest.mark.slow
 def test_piper_takes_speed(models):
     def length(speed):
-        with closing(voice_for(Settings(models=models, tts=Tts(speed=speed)))) as voice:
+        with closing(voice_for(Settings(models=models, tts=TtsSettings(speed=speed)))) as voice:
             return len(say(voice, "The kettle is on the table."))
 
     assert length(0.6) > 1.4 * length(1.6)

@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 
 from device.messages.errors import Cancelled, Fault
-from device.net.cancel import Cancel
-from device.settings.schema import Network, Tts
-from device.tts.openai import OpenAiVoice
+from device.settings.sections import NetworkSettings, TtsSettings
+from device.system.net.cancel import Cancel
 from device.tts.pcm_body import PcmBody
-from tests.net.support import KEY, WAIT_S, fails
+from device.tts.providers.openai import OpenAiVoice
+from tests.system.net.support import KEY, WAIT_S, fails
 from tools.emulators import Cloud, tone, wait_until
 
 TEXT = "Hello there, you."
@@ -24,7 +24,7 @@ def server():
 
 def client(url, **settings):
     settings = {"url": url, "api_key": KEY, "chunk_timeout_s": WAIT_S} | settings
-    return closing(OpenAiVoice(Tts(**settings), "en", Network()))
+    return closing(OpenAiVoice(TtsSettings(**settings), "en", NetworkSettings()))
 
 
 def speak(server, text=TEXT, **settings):

@@ -5,16 +5,16 @@ import os
 import pytest
 
 from device.messages.errors import Fault, ServiceError
-from device.net.cancel import Cancel
-from device.tts import cache, phrasebook
-from device.tts.base import Chunk
-from device.tts.cache import PhraseCache
-from device.tts.phrasebook import Phrasebook
+from device.system.net.cancel import Cancel
+from device.tts import phrase_cache as cache
+from device.tts import phrase_cache as phrasebook
+from device.tts.base import AudioChunk
+from device.tts.phrase_cache import CachedVoice, PhraseCache
 from tests.tts.support import Recorder, pcm, say
 from tools.emulators import tone
 
 DOWN = ServiceError(Fault.UNREACHABLE, "Down.")
-SOUND = Chunk(b"ab" * 500, 16_000)
+SOUND = AudioChunk(b"ab" * 500, 16_000)
 
 
 def test_the_cache_is_by_voice_and_text_and_ignores_a_damaged_file(tmp_path):
@@ -43,7 +43,7 @@ def test_a_disk_that_cannot_be_written_does_not_stop_speech(tmp_path):
 
 
 def book(folder, voice, plain=None):
-    return Phrasebook(voice, plain or Recorder(), PhraseCache(folder, "v"), {"Fixed."})
+    return CachedVoice(voice, plain or Recorder(), PhraseCache(folder, "v"), {"Fixed."})
 
 
 def test_only_fixed_texts_are_kept_and_only_when_whole(tmp_path):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from device.messages.errors import Fault, UsageError
-from device.net.cancel import Cancel
-from device.net.doubao_frames import Frame, Kind, decode, encode
-from device.tts.base import Words
+from device.system.net.cancel import Cancel
+from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode
+from device.tts.base import ReplyText
 from device.tts.pcm_body import PcmBody
-from tests.net.support import fails, http, raw_server, replies
+from tests.system.net.support import fails, http, raw_server, replies
 from tests.tts.support import TEXT, client, pcm, say
 from tools.emulators import tone
 
@@ -116,7 +116,7 @@ def test_doubao_matches_words_with_audio(voices, named):
     voices.doubao.names_sentences = named
     with client("doubao", voices.doubao.url) as voice, closing(voice.reading(Cancel())) as reading:
         items = list(reading.stream(["It i", "s 3", ".5 km. 好", "的。Bye"]))
-    words = [(place, item.text) for place, item in enumerate(items) if isinstance(item, Words)]
+    words = [(place, item.text) for place, item in enumerate(items) if isinstance(item, ReplyText)]
     sentences = [
         (text, pcm(items[start:end])) for (start, text), (end, _) in zip(words[::2], words[1::2], strict=True)
     ]
@@ -124,10 +124,10 @@ def test_doubao_matches_words_with_audio(voices, named):
 
 
 def test_doubao_frames_match_the_bytes_of_the_vendors_codec():
-    finish = Frame(Kind.CLIENT_JSON, b"{}", event=102, id="s1")
+    finish = DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, b"{}", event=102, id="s1")
     assert encode(finish, compress=False).hex() == "1114100000000066000000027331000000027b7d"
     audio = decode(bytes.fromhex("11b4000000000160000000027331000000040100ffff"))
-    assert audio == Frame(Kind.SERVER_AUDIO, b"\x01\x00\xff\xff", event=352, id="s1")
+    assert audio == DoubaoFrame(DoubaoFrameKind.SERVER_AUDIO, b"\x01\x00\xff\xff", event=352, id="s1")
 
 
 def test_kokoro_audio_may_begin_like_json(voices):

@@ -9,7 +9,7 @@ import wave
 import numpy as np
 import pytest
 
-from device.store.models import DEFAULT_VOICE
+from device.system.models.store import DEFAULT_VOICE
 from tests.emulators.outside import python_with
 from tools.emulators import wait_until
 

@@ -2,18 +2,17 @@ from contextlib import closing
 
 import pytest
 
-from device.answer.clauses import split
-from device.answer.speakable import Speakable
+from device.answer.speech.clauses import split
+from device.answer.speech.speakable import Speakable
 from device.messages.errors import ServiceError
-from device.net.cancel import Cancel
-from device.settings.schema import Device, Settings, Tts
-from device.settings.tts import TtsProvider
-from device.tts.base import Chunk
-from device.tts.cache import PhraseCache
-from device.tts.espeak import Espeak
-from device.tts.phrasebook import Phrasebook
-from device.tts.table import voice_for, voice_from
-from tests.net.support import KEY
+from device.settings.schema import DeviceSettings, Settings
+from device.settings.sections import TtsProvider, TtsSettings
+from device.system.net.cancel import Cancel
+from device.tts.base import AudioChunk
+from device.tts.phrase_cache import CachedVoice, PhraseCache
+from device.tts.providers.espeak import EspeakVoice
+from device.tts.registry import voice_for, voice_from
+from tests.system.net.support import KEY
 from tests.tts.support import Recorder, client, router, say, table
 
 
@@ -47,13 +46,13 @@ def test_only_the_voice_of_the_devices_language_loads_ahead():
 
 def test_espeak_is_the_last_resort_and_a_named_language_wins(voices):
     kokoro, doubao = table("kokoro", voices.kokoro.url), table("doubao", voices.doubao.url)
-    with closing(voice_for(Settings(tts=Tts(**kokoro)))) as voice:
-        assert isinstance(voice.voices["zh"], Espeak)
+    with closing(voice_for(Settings(tts=TtsSettings(**kokoro)))) as voice:
+        assert isinstance(voice.voices["zh"], EspeakVoice)
     for tts in (
-        Tts(**kokoro, voices=(TtsProvider(**doubao),)),
-        Tts(**doubao, voices=(TtsProvider(**kokoro, languages=("en",)),)),
+        TtsSettings(**kokoro, voices=(TtsProvider(**doubao),)),
+        TtsSettings(**doubao, voices=(TtsProvider(**kokoro, languages=("en",)),)),
     ):
-        with closing(voice_for(Settings(device=Device(language="zh"), tts=tts))) as voice:
+        with closing(voice_for(Settings(device=DeviceSettings(language="zh"), tts=tts))) as voice:
             read(voice, ["你好。", "Hello."])
             assert not voice.streams
     assert (voices.kokoro.texts, voices.doubao.texts) == (["Hello."] * 2, ["你好。"] * 2)
@@ -61,7 +60,7 @@ def test_espeak_is_the_last_resort_and_a_named_language_wins(voices):
 
 def test_a_fallback_inherits_no_key(voices):
     spare = TtsProvider(provider="openai", url=voices.openai.url)
-    settings = Settings(tts=Tts(api_key=KEY, fallback=(spare,)))
+    settings = Settings(tts=TtsSettings(api_key=KEY, fallback=(spare,)))
     with closing(voice_from(spare, settings, "tts.fallback.1")) as voice:
         assert say(voice)
     assert "Authorization" not in voices.openai.requests[0].headers
@@ -99,12 +98,12 @@ def test_directions_are_told_from_other_brackets(text, expected):
 
 class Dumb(Recorder):
     def speak(self, text, cancel):
-        yield Chunk(bytes(9600), 24_000)
+        yield AudioChunk(bytes(9600), 24_000)
 
 
 def test_a_voice_that_sends_only_silence_has_failed_and_leaves_no_phrase_behind(tmp_path):
     voice, cache = Dumb(), PhraseCache(tmp_path, "dumb")
-    book = Phrasebook(router({"en": voice, "zh": voice}, "en"), Recorder(), cache, {"Sorry."})
+    book = CachedVoice(router({"en": voice, "zh": voice}, "en"), Recorder(), cache, {"Sorry."})
     with pytest.raises(ServiceError, match="only silence"):
         list(book.speak("Sorry.", Cancel()))
     assert any(book.offline("Sorry.", voice_works=True)[0].pcm)

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.tts.base import Chunk
-from device.tts.seams import Seams
+from device.tts.base import AudioChunk
+from device.tts.crossfade import Crossfader
 from tests.tts.support import pcm
 
 RATE = 8000
@@ -16,9 +16,11 @@ def piece(*runs):
 
 
 def joined(crossfade_ms, pieces, size=1 << 20):
-    seams, out = Seams(crossfade_ms), b""
+    seams, out = Crossfader(crossfade_ms), b""
     for text, data in pieces:
-        out += pcm(seams.join(text, (Chunk(data[at : at + size], RATE) for at in range(0, len(data), size))))
+        out += pcm(
+            seams.join(text, (AudioChunk(data[at : at + size], RATE) for at in range(0, len(data), size)))
+        )
     return np.frombuffer(out, np.int16)
 
 
@@ -37,8 +39,8 @@ def test_one_pieces_decay_fades_into_the_next_ones_breath():
 
 
 def test_sound_is_passed_on_before_the_next_chunk_is_asked_for():
-    chunks = iter([Chunk(piece((0, 300), (5000, 5)), RATE), Chunk(piece((5000, 5)), RATE)])
-    assert next(Seams(200).join("One.", chunks)).pcm == piece((0, 10), (5000, 5))
+    chunks = iter([AudioChunk(piece((0, 300), (5000, 5)), RATE), AudioChunk(piece((5000, 5)), RATE)])
+    assert next(Crossfader(200).join("One.", chunks)).pcm == piece((0, 10), (5000, 5))
     assert next(chunks)
 
 
@@ -51,7 +53,7 @@ def test_no_sound_is_lost_and_chunking_does_not_matter(runs, crossfade_ms, sampl
     pieces = [("Go.", piece(*one)) for one in runs]
     out, given = (
         joined(crossfade_ms, pieces, 2 * samples),
-        np.frombuffer(pcm(Chunk(p, 0) for _, p in pieces), np.int16),
+        np.frombuffer(pcm(AudioChunk(p, 0) for _, p in pieces), np.int16),
     )
     assert np.array_equal(out[np.abs(out) > 120], given[np.abs(given) > 120])
     assert np.array_equal(out, joined(crossfade_ms, pieces))

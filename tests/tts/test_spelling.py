@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.clauses import Clauses, split
-from device.answer.speakable import Speakable
-from device.net.cancel import Cancel
-from device.net.failover import Limits, Provider, Roster
+from device.answer.speech.clauses import ClauseSplitter, split
+from device.answer.speech.speakable import Speakable
+from device.system.net.cancel import Cancel
+from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
 from device.tts.base import Voice
-from device.tts.espeak import Espeak
-from device.tts.router import Router
+from device.tts.providers.espeak import EspeakVoice
+from device.tts.router import VoiceRouter
 from device.tts.spelling import spoken
 
 # Plain numbers stay in digits for the English voice, which reads "19 84" as "nineteen eighty-four".
@@ -94,8 +94,8 @@ class Listener(Voice):
 
 def read_aloud(clauses, language):
     voice = Listener(language)
-    roster = Roster([Provider(voice, "listener", "tts", lambda: 0.0, Limits.of(1000, None))])
-    reading = Router({"en": roster, "zh": roster}, language).reading(Cancel())
+    roster = FallbackChain([Provider(voice, "listener", "tts", lambda: 0.0, FallbackLimits.of(1000, None))])
+    reading = VoiceRouter({"en": roster, "zh": roster}, language).reading(Cancel())
     for clause in clauses:
         list(reading.speak(clause))
     return (" " if language == "en" else "").join(voice.read)
@@ -104,7 +104,7 @@ def read_aloud(clauses, language):
 @pytest.mark.parametrize(("written", "read", "language"), [f for f in FORMS if re.search("[0-9]|II", f[0])])
 def test_streamed_text_is_not_cut_inside_a_form(written, read, language):
     for length in range(50, 62):  # so that the longest clause would end at each place in it
-        speakable, clauses = Speakable(), Clauses()
+        speakable, clauses = Speakable(), ClauseSplitter()
         text = (
             f"{'a ' * length}then {written.rstrip('.')} again."
             if language == "en"
@@ -130,7 +130,7 @@ def test_a_clause_is_read_in_the_light_of_the_one_before(text, read, language):
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 def test_a_voice_makes_no_sound_of_what_it_cannot_read():
-    assert not list(Espeak("en").speak("★ Привет", Cancel()))
+    assert not list(EspeakVoice("en").speak("★ Привет", Cancel()))
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)

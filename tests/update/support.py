@@ -6,8 +6,8 @@ import zipfile
 
 import msgspec
 
-from device.trust.signing import new_signing_key, public_key
-from device.update.layout import Layout
+from device.system.crypto.signing import new_signing_key, public_key
+from device.update.layout import InstallLayout
 from device.update.release import Manifest, this_platform, write_head
 
 KEY = new_signing_key()
@@ -30,7 +30,7 @@ def release(version=NEW, key=KEY, wheels=None, **changes):
 
 
 def layout_in(root):
-    return Layout(root / "opt", root / "state", root / "etc/config.toml", root / "etc/keys.json")
+    return InstallLayout(root / "opt", root / "state", root / "etc/config.toml", root / "etc/keys.json")
 
 
 def installed(root, version="0.1.0"):

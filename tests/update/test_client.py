@@ -6,12 +6,11 @@ import pytest
 
 from device import __version__
 from device.messages.errors import EarshotError
-from device.settings.fleet import Fleet
-from device.settings.schema import Device, Settings
-from device.trust.signing import new_signing_key
+from device.settings.schema import DeviceSettings, FleetSettings, Settings
+from device.system.crypto.signing import new_signing_key
 from device.update import client, download
 from device.update.client import Updates
-from device.update.record import Record
+from device.update.layout import UpdateRecord
 from device.update.release import Platform
 from tests.support.room import until
 from tests.update.support import NEW, PUBLIC, installed, release
@@ -54,7 +53,10 @@ def layout(tmp_path):
 
 @pytest.fixture
 def updates(layout):
-    return Updates(Settings(device=Device(state_dir=str(layout.state)), fleet=Fleet(keys=(PUBLIC,))), layout)
+    return Updates(
+        Settings(device=DeviceSettings(state_dir=str(layout.state)), fleet=FleetSettings(keys=(PUBLIC,))),
+        layout,
+    )
 
 
 def outcome(updates, url):
@@ -67,7 +69,7 @@ def test_a_release_is_handed_over_and_then_the_updater_speaks(updates, server, l
     assert updates.status()["state"] == "idle"
     assert outcome(updates, f"{server.url}/moved") == {"state": "queued", "version": NEW, "error": ""}
     assert layout.from_daemon.read_bytes() == server.data
-    layout.record.write_bytes(msgspec.json.encode(Record(serial=1, state="waiting", version=NEW)))
+    layout.record.write_bytes(msgspec.json.encode(UpdateRecord(serial=1, state="waiting", version=NEW)))
     assert updates.status()["state"] == "waiting"
 
 
@@ -150,7 +152,7 @@ def test_one_update_at_a_time_and_asking_twice_is_harmless(updates, server):
 
 
 def test_what_cannot_work_is_refused_at_once(updates, server, layout):
-    layout.record.write_bytes(msgspec.json.encode(Record(strikes={"900.0.1": 2})))
+    layout.record.write_bytes(msgspec.json.encode(UpdateRecord(strikes={"900.0.1": 2})))
     for version, url, why in [
         ("0.0.1", server.url, "not newer"),
         ("../1", server.url, "not a release's version"),

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import pytest
 
+from device.api.control.server import ControlServer
 from device.cli import update as command
 from device.cli.main import main
-from device.control.server import ControlServer
 from device.messages.errors import EarshotError, UsageError
-from device.trust.key_file import key_file, read_key_file
-from device.trust.signing import new_signing_key, public_key
+from device.system.crypto.keys import key_file, read_key_file
+from device.system.crypto.signing import new_signing_key, public_key
 from device.update import environment
-from device.update.record import read_record
+from device.update.daemon_client import DaemonClient
+from device.update.layout import read_record
 from device.update.release import read_head
-from device.update.speaker import Speaker
 from device.update.updater import Updater
 from tests.update.support import KEY, NEW, PUBLIC, installed, release, zipped
 from tests.update.test_updater import Scripted, dead
@@ -121,14 +121,14 @@ def test_a_wrong_call_builds_nothing(tmp_path, capsys):
 def test_health_is_read_from_the_socket_but_not_through_a_link(tmp_path):
     document = {"version": "1.0.0", "state": "idle", "uptime_s": 3, "problems": [{"code": "x"}], "more": 1}
     server = ControlServer(tmp_path / "state", {"status": lambda _: document})
-    assert Speaker(tmp_path / "state").health() is None
+    assert DaemonClient(tmp_path / "state").health() is None
     server.start()
     try:
-        assert Speaker(tmp_path / "state").health().codes == {"x"}
+        assert DaemonClient(tmp_path / "state").health().codes == {"x"}
         (tmp_path / "control.sock").symlink_to(tmp_path / "state/control.sock")
-        assert Speaker(tmp_path).health() is None
+        assert DaemonClient(tmp_path).health() is None
         document["problems"] = "none"
-        assert Speaker(tmp_path / "state").health() is None
+        assert DaemonClient(tmp_path / "state").health() is None
     finally:
         server.close()
 

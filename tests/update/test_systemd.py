@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from device.control.client import request
-from device.fleet.messages import Release, Wanted, new_command, pack
 from device.messages.errors import EarshotError
-from device.trust.key_file import key_file, read_key_file
-from device.trust.signing import new_signing_key, public_key
+from device.system.control import request
+from device.system.crypto.keys import key_file, read_key_file
+from device.system.crypto.signing import new_signing_key, public_key
+from device.system.mqtt.messages import UpdateArguments, Wanted, new_command, pack
 from tests.support.mosquitto import Mosquitto
 from tests.support.systemd import INSTALL_S, PATIENCE_S, Machine
 
@@ -136,7 +136,7 @@ def test_a_good_update_lands_and_a_broken_one_rolls_back(defaults):
             assert command(new_key, "set_volume", {"level": 30})["ok"]
 
             configure(steady_s=5, healthy_within_s=60)
-            wanted = Wanted(1, release=Release(**served("901.0.0", sick)), to="den")
+            wanted = Wanted(1, release=UpdateArguments(**served("901.0.0", sick)), to="den")
             fleet.publish("earshot/den/wanted", pack(wanted, read_key_file(new_key)), retain=True)
             speaker.reaches("901.0.0", "trial")
             machine.wait(lambda: speaker.runs("901.0.0"))

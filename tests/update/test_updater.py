@@ -10,12 +10,12 @@ import sys
 import msgspec
 import pytest
 
-from device.trust.keys import keys_in_force
-from device.trust.signing import new_signing_key, public_key, sign
+from device.system.crypto.keys import keys_in_force
+from device.system.crypto.signing import new_signing_key, public_key, sign
 from device.update import environment
-from device.update.record import read_record
+from device.update.daemon_client import DaemonClient, ReportedHealth, ReportedProblem
+from device.update.layout import read_record
 from device.update.release import Platform, this_platform
-from device.update.speaker import Health, Problem, Speaker
 from device.update.updater import Updater
 from tests.update.support import KEY, NEW, PUBLIC, installed, release
 
@@ -23,7 +23,7 @@ OLD = "0.1.0"
 NEXT_KEY = new_signing_key()
 
 
-class Scripted(Speaker):
+class Scripted(DaemonClient):
     """`old` and `new` give changes to a healthy document, or None, by seconds since the last start."""
 
     def __init__(self, layout, old=lambda _: {}, new=lambda _: {}):
@@ -55,7 +55,7 @@ class Scripted(Speaker):
         if changes is None:
             return None
         fields = {"version": self.version, "state": "idle", "uptime_s": age, "problems": []} | changes
-        return Health(**fields | {"problems": [Problem(code) for code in fields["problems"]]})
+        return ReportedHealth(**fields | {"problems": [ReportedProblem(code) for code in fields["problems"]]})
 
 
 def dead(_):

@@ -26,9 +26,9 @@ from device.hearing.silero import FRAME
 from device.hearing.wake import WakeWord
 from device.messages.base import RATE
 from device.settings.load import load
-from device.settings.schema import Listen
-from device.store.models import ModelStore, needed
-from device.tts.piper_child import CLAUSE_GAP_S, SENTENCE_GAP_S
+from device.settings.schema import ListenSettings
+from device.system.models.store import ModelStore, needed
+from device.tts.providers.piper_child import CLAUSE_GAP_S, SENTENCE_GAP_S
 from tests.support import room as rooms
 from tests.support.daemon import EARSHOT, WAKE_WORD, flags, through
 from tests.support.mosquitto import Mosquitto
@@ -75,7 +75,10 @@ def clips(setup: str, folder: Path) -> list[Path]:
     reader = Reader(defaults)
 
     def wakes(samples: NDArray[np.int16]) -> bool:
-        ear, padded = WakeWord(Listen(wake_word=WAKE_WORD, sensitivity=0.2)), np.pad(samples, RATE // 3)
+        ear, padded = (
+            WakeWord(ListenSettings(wake_word=WAKE_WORD, sensitivity=0.2)),
+            np.pad(samples, RATE // 3),
+        )
         return any(ear.feed(padded[at : at + FRAME]) for at in range(0, len(padded) - FRAME, FRAME))
 
     name = next(filter(wakes, (reader.read(WAKE_WORD, slowness) for slowness in (1.0, 1.1, 0.9, 1.2, 1.3))))

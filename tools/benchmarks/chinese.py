@@ -17,9 +17,9 @@ import soxr
 from rapidfuzz.distance import Levenshtein
 
 from device.answer.text import normalise
-from device.asr.whisper import RATE, Whisper
+from device.asr.engines.whisper import RATE, Whisper
 from device.settings.load import load
-from device.store.models import CHINESE_RECOGNISER, ModelStore
+from device.system.models.store import CHINESE_RECOGNISER, ModelStore
 
 COMMANDS = ("现在几点了", "今天星期几", "设置一个五分钟的计时器", "取消计时器", "声音大一点", "再说一遍")
 

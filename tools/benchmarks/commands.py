@@ -15,15 +15,15 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from device.answer.grammar import Grammar
-from device.answer.guide import Guide
-from device.asr.guided import decode
-from device.asr.moonshine import RATE, Moonshine
+from device.answer.intents.biasing import AsrBias
+from device.answer.intents.grammar import Grammar
+from device.asr.engines.biased_decoding import decode
+from device.asr.engines.moonshine import RATE, Moonshine
 from device.hearing.detector import speech_span
 from device.hearing.silero import Silero
 from device.settings.load import load
 from device.settings.schema import Settings
-from device.store.models import ModelStore
+from device.system.models.store import ModelStore
 
 Samples = NDArray[np.float32]
 Deed = tuple[str, dict[str, Any]] | None
@@ -49,7 +49,7 @@ class Bench:
         self._settings = Settings()
         self._vad, self._model = Silero(store.path("silero-vad")), Moonshine(store.path("moonshine-tiny-en"))
         self._grammar = Grammar("en")
-        self._guide = Guide(self._grammar)
+        self._guide = AsrBias(self._grammar)
 
     def deed(self, text: str) -> Deed:
         match = self._grammar.match(text)

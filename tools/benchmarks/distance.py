@@ -22,13 +22,13 @@ from unittest.mock import Mock
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from device.actions import Door
+from device.actions import Source
 from device.actions.household import Household
-from device.answer.grammar import Grammar
+from device.answer.intents.grammar import Grammar
 from device.audio.mixer import gain_of
-from device.runtime.narration import render
+from device.runtime.render import render
 from device.settings.load import load
-from device.tts.table import voice_for
+from device.tts.registry import voice_for
 from tools.benchmarks.commands import rows
 from tools.benchmarks.room import EARSHOT, Figures, Rig, turns_of
 from tools.benchmarks.wake import word_end
@@ -144,7 +144,7 @@ class Scene:
     def act(self, action: str, **args: Any) -> None:
         settings = load(Path("/dev/null"), [f"device.state_dir={self.state}"]).settings
         with closing(Household(settings, Mock(), Mock())) as household:
-            household.actions.run(action, args, Door.BUTTON if action == "stop_ringing" else Door.SPEECH)
+            household.actions.run(action, args, Source.BUTTON if action == "stop_ringing" else Source.SPEECH)
 
     def commands(self) -> list[tuple[Path, str]]:
         """All recordings of offline commands. They are too few to halve."""

@@ -11,15 +11,15 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from device.audio.aec.reference import EchoReference
 from device.audio.capture import Capture
-from device.audio.card import Format
-from device.audio.reference import Reference
-from device.audio.ring import Samples
+from device.audio.card import CardFormat
+from device.audio.ring_buffer import Samples
 from device.messages.base import RATE
-from device.runtime.narration import render
+from device.runtime.render import render
 from device.settings.load import load
-from device.settings.schema import Audio
-from device.tts.table import voice_for
+from device.settings.schema import AudioSettings
+from device.tts.registry import voice_for
 
 PLAYED_RATE, PLAYED, HEARD = 48_000, 480, 320
 CYCLE_S = 20
@@ -29,8 +29,8 @@ TEXT = "Of course you can, give me two minutes. I have written that down, and it
 
 def removed_db(reply: Samples, ppm: float, cycles: int) -> list[float]:
     """For each reply, one every 20 s. The speaker's clock is right; the microphone's is `ppm` fast."""
-    rng, reference = np.random.default_rng(1), Reference()
-    capture, true_rate = Capture(Audio(), reference), RATE * (1 + ppm * 1e-6)
+    rng, reference = np.random.default_rng(1), EchoReference()
+    capture, true_rate = Capture(AudioSettings(), reference), RATE * (1 + ppm * 1e-6)
     ringing = np.r_[1, rng.normal(0, 0.03, 7200) * np.exp(-np.arange(7200) / 1500)]
     size = len(reply) + len(ringing)
     echo = np.fft.irfft(np.fft.rfft(reply, size) * np.fft.rfft(ringing, size), size) * ECHO_GAIN
@@ -50,7 +50,9 @@ def removed_db(reply: Samples, ppm: float, cycles: int) -> list[float]:
                 part = reply[played - begins :][:PLAYED] if 0 <= played - begins < len(reply) else None
                 reference.add(part, PLAYED, played / PLAYED_RATE + rng.exponential(LATE_S), 0.02)
                 played += PLAYED
-            capture.add(block.tobytes(), Format(RATE, 1), heard / true_rate + rng.exponential(LATE_S), 0.0)
+            capture.add(
+                block.tobytes(), CardFormat(RATE, 1), heard / true_rate + rng.exponential(LATE_S), 0.0
+            )
         left = capture.ring.read(first + at, first + at + len(sound)).astype(float)
         figures.append(float(10 * np.log10(sound @ sound / (left @ left + 1))))
     return figures

@@ -12,14 +12,14 @@ from statistics import median
 
 from msgspec import convert, to_builtins
 
-from device.audio.ring import Samples
+from device.audio.ring_buffer import Samples
 from device.messages.base import RATE
-from device.runtime.narration import render
-from device.runtime.rehearsal import LEAD, Rehearsal
+from device.runtime.render import render
+from device.runtime.simulation import LEAD, Simulation
 from device.settings.load import load
 from device.settings.schema import Settings
-from device.store.models import ModelStore, needed
-from device.tts.table import voice_for
+from device.system.models.store import ModelStore, needed
+from device.tts.registry import voice_for
 from tools.emulators import Cloud
 from tools.emulators.relay import Relay
 
@@ -41,7 +41,7 @@ def trial(defaults: Settings, clip: Samples, stage: str, how: str) -> list[int]:
             "llm": {"provider": "openai", "url": urls["llm"], "fallback": spare},
             "tts": {"provider": "openai", "url": urls["tts"]},
         }
-        speaker = stack.enter_context(Rehearsal(convert(to_builtins(defaults) | tables, Settings)))
+        speaker = stack.enter_context(Simulation(convert(to_builtins(defaults) | tables, Settings)))
         start, end = speaker.span(clip)
         turns = [speaker.speak(clip)]
         threading.Timer((LEAD + end - start) / RATE - BEFORE_THE_END_S, getattr(relay, how)).start()

@@ -22,9 +22,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-from device.fleet import messages
-from device.fleet.discovery import discovery
-from device.fleet.session import KEEP_ALIVE_S
+from device.api.mqtt.discovery import discovery
+from device.system.mqtt import messages
+from device.system.mqtt.client import KEEP_ALIVE_S
 from tools.benchmarks.fleet_broker import FleetBroker
 from tools.benchmarks.fleet_speakers import Crowd, Simulated
 

@@ -9,7 +9,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from device.fleet.manager.broker import INSTALLED_AT
+from device.fleet.enrolment.broker import INSTALLED_AT
 
 PATIENCE_S = 60
 _CERTIFICATE = (

@@ -27,14 +27,14 @@ import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from device.fleet import messages
-from device.fleet.changes import changes
-from device.fleet.discovery import discovery
-from device.fleet.envelope import Refusal, peek, unpack
-from device.fleet.session import KEEP_ALIVE_S, backoff_s, tls_context
+from device.api.mqtt.configure import changes
+from device.api.mqtt.discovery import discovery
+from device.api.mqtt.envelope import CommandRefused, peek, unpack
 from device.messages import health
 from device.messages.errors import EarshotError
-from device.settings.schema import Mqtt, Settings
+from device.settings.schema import MqttSettings, Settings
+from device.system.mqtt import messages
+from device.system.mqtt.client import KEEP_ALIVE_S, backoff_s, tls_context
 
 _PROVIDERS = {"asr": "deepgram", "llm": "openai", "tts": "openai"}
 
@@ -43,7 +43,7 @@ Outcome = tuple[float, str | None]  # a turn's usual latency in ms, and why it f
 
 @cache
 def _tls(ca: str) -> ssl.SSLContext:
-    return tls_context(Mqtt(ca=ca))
+    return tls_context(MqttSettings(ca=ca))
 
 
 class Simulated:
@@ -53,7 +53,7 @@ class Simulated:
         self.settings, self._crowd = msgspec.convert(tables, Settings), crowd
         self.id, self.version, self.boot = self.settings.device.id, "1.0.0", os.urandom(6).hex()
         self.values: dict[str, Any] = {}  # the fleet's settings in force
-        self.commands: list[tuple[messages.Command, bool]] = []  # and whether each was signed
+        self.commands: list[tuple[messages.CommandMessage, bool]] = []  # and whether each was signed
         self.problems: list[health.Problem] = []
         self.pushed, self.update, self.restarts = health.Pushed(), health.UpdateState(), health.Restarts()
         self.tally, self._began, self._random = health.Tally(), time.monotonic(), random.Random(self.id)
@@ -91,12 +91,12 @@ class Simulated:
         counts = self.restarts.by_reason | {reason: self.restarts.by_reason.get(reason, 0) + 1}
         self.restarts = health.Restarts(sum(counts.values()), reason, counts)
 
-    def turn(self) -> messages.Turn:
+    def turn(self) -> messages.TurnMessage:
         usual_ms, failure = self._crowd.outcome(self)
         total = usual_ms * self._random.lognormvariate(0, 0.2)
         timings = dict(zip(health.STAGES, (int(total * part) for part in (0.2, 0.5, 0.3, 1)), strict=True))
         self.tally.count({} if failure else timings, failure)
-        return messages.Turn(
+        return messages.TurnMessage(
             schema=messages.SCHEMA,
             id="123.1",
             outcome="failed" if failure else "answered",
@@ -181,9 +181,9 @@ class Simulated:
         payload, device, fleet = bytes(message.payload), self.settings.device, self.settings.fleet
         if message.topic.endswith("/cmd"):
             try:
-                result = self._obey(*unpack(payload, messages.Command, device, lambda: fleet.keys))
+                result = self._obey(*unpack(payload, messages.CommandMessage, device, lambda: fleet.keys))
             except EarshotError as error:
-                code = error.code if isinstance(error, Refusal) else "bad_arguments"
+                code = error.code if isinstance(error, CommandRefused) else "bad_arguments"
                 result = messages.refused(peek(payload, "id"), code, str(error))
             self._publish("result", messages.encode(result), qos=1)
         elif message.topic.endswith("/wanted") and payload:
@@ -194,7 +194,7 @@ class Simulated:
                 self.pushed = health.Pushed("refused", self.pushed.revision, revision, str(error))
             self.report()
 
-    def _obey(self, command: messages.Command, signed: bool) -> messages.Result:
+    def _obey(self, command: messages.CommandMessage, signed: bool) -> messages.Result:
         self.commands.append((command, signed))
         if command.action == "configure":
             given = msgspec.convert(command.args, messages.Configure)

@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 
 from device.settings.load import load
-from device.store.models import ModelStore, needed
+from device.system.models.store import ModelStore, needed
 from tests.faults.support import Victim
 from tests.support.room import Room
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from device.messages.base import RATE
 from device.messages.errors import UsageError
 from device.settings.load import load
-from device.store.models import ModelStore, needed
+from device.system.models.store import ModelStore, needed
 from tests.support.reader import Reader
 
 Timed = list[tuple[str, float, float]]  # word, start, end

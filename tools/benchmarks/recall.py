@@ -10,11 +10,11 @@ from itertools import product
 from pathlib import Path
 from sqlite3 import Connection
 
-from device.actions.memory import TOLD, Memory
-from device.actions.terms import fingerprint, terms
-from device.settings.schema import Device, Settings
-from device.store import facts
-from device.store.database import Database
+from device.actions.matching import fingerprint, terms
+from device.actions.memory import tables as facts
+from device.actions.memory.store import TOLD, MemoryStore
+from device.settings.schema import DeviceSettings, Settings
+from device.system.store.database import Database
 
 FACTS, QUESTIONS, TARGET_MS = 10_000, 100, 10.0
 # Each list has ten words, so each word is in a tenth of the facts. "House" and "家里" are in all.
@@ -55,7 +55,7 @@ def _measure(language: str, folder: str) -> bool:
     rows = chance.sample(list(product(*map(str.split, PARTS[language]))), FACTS)
     texts = [FACT[language].format(*row) for row in rows]
     Database(Path(folder, "memory"), facts.SCHEMA, facts.VERSION).write(partial(_fill, texts))
-    memory, good = Memory(Settings(device=Device(state_dir=folder))), True
+    memory, good = MemoryStore(Settings(device=DeviceSettings(state_dir=folder))), True
     calls: dict[str, Callable[[str], object]] = {
         "recall": memory.recall,
         "context": partial(memory.context, budget=6000),

@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from device.runtime.narration import render
+from device.runtime.render import render
 from device.settings.load import load
-from device.tts.table import voice_for
+from device.tts.registry import voice_for
 
 Figures = dict[str, Any]
 EARSHOT = [sys.executable, "-m", "device"]

@@ -11,23 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from device.answer.grammar import Grammar
-from device.answer.shape import shape_of
-from device.asr.local import Local
-from device.asr.moonshine import Moonshine
+from device.answer.intents.grammar import Grammar
+from device.answer.transcript.end_of_turn import shape_of
+from device.asr.engines.moonshine import Moonshine
+from device.asr.providers.local import LocalRecogniser
 from device.asr.session import PRE_ROLL
 from device.audio.convert import Floats
 from device.audio.files import read_clip
-from device.audio.ring import Samples
+from device.audio.ring_buffer import Samples
 from device.core.policy import WAITS_MS
-from device.hearing.detector import Detector
+from device.hearing.detector import SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.messages.base import PER_MS, RATE
-from device.messages.listening import Voiced
-from device.messages.words import Shape
+from device.messages.listening import Shape, Voiced
 from device.settings.load import load
-from device.store.models import RECOGNISER, VAD, ModelStore
-from device.workers.onnx import open_session
+from device.system.models.store import RECOGNISER, VAD, ModelStore
+from device.system.workers.onnx import open_session
 
 PAUSE_MS = 200  # the shortest pause looked at, and how much of it Smart Turn hears
 HESITATION_MS = 1500
@@ -93,7 +92,7 @@ RULES: dict[str, Callable[[Silence], int]] = {
 
 
 def silences(
-    detector: Detector, clip: Samples, words: Callable[[Floats], Shape], smart_turn: SmartTurn
+    detector: SpeechDetector, clip: Samples, words: Callable[[Floats], Shape], smart_turn: SmartTurn
 ) -> Iterator[Silence]:
     """Every pause in a clip, and then its end."""
     clip = np.pad(clip, (0, 32 * FRAME - len(clip) % FRAME))
@@ -108,7 +107,7 @@ def silences(
     gaps = [(a.end, (resumed - a.end) // PER_MS) for (a, _), (_, resumed) in itertools.pairwise(voiced)]
     audio, start = (clip / 32768).astype(np.float32), max(0, voiced[0][0].start - PRE_ROLL)
     for end, ms in [*(gap for gap in gaps if gap[1] >= PAUSE_MS), (voiced[-1][0].end, None)]:
-        shape = words(audio[start : end + Local.traits.flush_after_ms * PER_MS])
+        shape = words(audio[start : end + LocalRecogniser.traits.flush_after_ms * PER_MS])
         yield Silence(ms, shape, smart_turn(audio[start : end + PAUSE_MS * PER_MS]))
 
 
@@ -165,7 +164,7 @@ def main() -> None:
 
     def examine(path: Path, words: Callable[[Floats], Shape]) -> list[Silence]:
         vad.reset()
-        return list(silences(Detector(vad, settings.vad), read_clip(path), words, smart_turn))
+        return list(silences(SpeechDetector(vad, settings.vad), read_clip(path), words, smart_turn))
 
     for name in ("orders-en", "commands-en"):
         paths = sorted((args.speech / name).glob("*.flac"))

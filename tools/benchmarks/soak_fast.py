@@ -17,9 +17,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from device.control.client import request
 from device.settings.load import load
-from device.store.models import ModelStore, needed
+from device.system.control import request
+from device.system.models.store import ModelStore, needed
 from tests.support.daemon import flags, through
 from tests.support.mosquitto import Mosquitto
 from tests.support.reader import Reader

@@ -14,11 +14,11 @@ from contextlib import closing
 from pathlib import Path
 
 from device.messages.base import RATE
-from device.runtime.narration import render
+from device.runtime.render import render
 from device.settings.load import load
-from device.store.models import ModelStore, needed
-from device.tts.table import voice_for
-from device.workers.worker import Worker
+from device.system.models.store import ModelStore, needed
+from device.system.workers.worker import Worker
+from device.tts.registry import voice_for
 from tools.benchmarks.soak_meter import leaks, levels, sample
 
 SENTENCES = (

@@ -28,10 +28,10 @@ import soxr
 from rapidfuzz.fuzz import ratio
 
 from device.answer.text import normalise
-from device.asr.moonshine import Moonshine
+from device.asr.engines.moonshine import Moonshine
 from device.messages.base import RATE
 from device.settings.load import load
-from device.store.models import ModelStore, needed
+from device.system.models.store import ModelStore, needed
 from tests.support.daemon import UNHURRIED, Daemon, through
 from tests.support.mosquitto import Mosquitto
 from tests.support.reader import Reader

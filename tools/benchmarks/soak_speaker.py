@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from device.audio.card import Card, Format, Ports
-from device.audio.ring import Samples
+from device.audio.card import Card, CardFormat, Ports
+from device.audio.ring_buffer import Samples
 from device.messages.base import RATE, Tick
 from tools.benchmarks.soak_clock import FastClock
 
@@ -76,7 +76,7 @@ class DrivenCard(Card):
         self._at = self._clock.now()
         self._blocks += 1
         sound = self._hiss[self._blocks % len(self._hiss)] + speech
-        self._ports.capture(sound.tobytes(), Format(RATE, 1), 0.0)
+        self._ports.capture(sound.tobytes(), CardFormat(RATE, 1), 0.0)
         self._loud += bool(self._ports.render(PLAYED, 0.0).strip(b"\0"))
         self._heard.get()
         self._pipeline.post(Tick())  # the loop's own wait is in real time
@@ -119,7 +119,7 @@ class DrivenCard(Card):
 def main() -> None:
     import_module("paho.mqtt.client")  # it binds the real clock, which the broker keeps too
     card = DrivenCard(FastClock(), np.frombuffer(Path(sys.argv[1]).read_bytes(), np.int16))
-    daemon: Any = import_module("device.runtime.daemon")
+    daemon: Any = import_module("device.daemon")
     daemon.Pipeline = card.adopt(daemon.Pipeline)
     sys.exit(import_module("device.cli.main").main(["run", *sys.argv[2:]]))
 

@@ -17,8 +17,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from device.board.host import figures
-from device.control.server import ControlServer
+from device.api.control.server import ControlServer
+from device.system.board.host import figures
 
 TARGET = 5
 CONFIG = """# The kitchen speaker

@@ -20,19 +20,18 @@ import numpy as np
 import soundfile
 
 from device.audio.convert import Floats, to_samples
-from device.audio.ring import Samples
+from device.audio.ring_buffer import Samples
 from device.core.conversation import Conversation
 from device.core.policy import Policy
-from device.hearing.detector import Detector, speech_span
+from device.hearing.detector import SpeechDetector, speech_span
 from device.hearing.silero import FRAME, Silero
 from device.hearing.wake import WakeWord
 from device.messages.base import RATE, Command, Event, Tick
-from device.messages.listening import Flush, Heard, Listen, Trust
+from device.messages.listening import Flush, Heard, Listen, Shape, Trust
 from device.messages.replying import Outcome, Pause, Played, Release, Report, Sounded
-from device.messages.words import Shape
 from device.settings.load import load
-from device.settings.schema import Settings, Vad
-from device.store.models import ModelStore
+from device.settings.schema import Settings, VadSettings
+from device.system.models.store import ModelStore
 
 VOICE_DB, HISS_DB = -22, -65
 REPLY_S, AFTER_S = 4, 14
@@ -139,7 +138,7 @@ class Stage:
         def voices(pattern: str) -> Iterator[Floats]:
             for path in sorted(folder.glob(pattern)):
                 clip = soundfile.read(path, dtype="int16")[0]
-                start, end = speech_span(vad, Vad(), clip) or (0, len(clip))
+                start, end = speech_span(vad, VadSettings(), clip) or (0, len(clip))
                 yield at_level(clip[start:end].astype(np.float32), VOICE_DB)
 
         self._chance, self._before = random.Random(seed), before_s * RATE
@@ -172,7 +171,7 @@ class Stage:
 def play(scene: Scene, settings: Settings, vad: Silero, woke: Callable[[Samples], bool]) -> Result | None:
     """None if it never woke."""
     vad.reset()
-    detector, core = Detector(vad, settings.vad), Conversation(Policy.of(settings, 100, False), 0)
+    detector, core = SpeechDetector(vad, settings.vad), Conversation(Policy.of(settings, 100, False), 0)
     woken, result = False, Result(scene)
     for frame in scene.sound[: len(scene.sound) // FRAME * FRAME].reshape(-1, FRAME):
         events: list[Event] = [detector.feed(frame) or Tick()]

@@ -14,12 +14,12 @@ from statistics import mean, quantiles
 from types import SimpleNamespace
 from typing import Any
 
-from device.diagnose import traces
-from device.diagnose.traces_replay import opening
+from device.diagnose.tracing import format as traces
+from device.diagnose.tracing.replay import opening
 from device.messages.replying import Report
-from device.runtime.record import TurnRecord
-from device.runtime.recorder import Recorder
-from device.settings.privacy import Privacy
+from device.runtime.trace_recorder import TraceRecorder
+from device.runtime.turn_record import TurnRecord
+from device.settings.schema import PrivacySettings
 
 
 def spread(seconds: list[float]) -> dict[str, float]:
@@ -36,7 +36,7 @@ def main() -> None:
     deciding, tracing = [], []
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(args.turns):
-            recorder = Recorder(parts, Path(folder), "bench", Privacy)
+            recorder = TraceRecorder(parts, Path(folder), "bench", PrivacySettings)
             core, policy, events = opening(trace)
             recorder.start(core, policy)
             for step, event in zip(trace.steps, events, strict=True):

@@ -15,14 +15,14 @@ from msgspec.structs import replace
 from device.asr.session import PRE_ROLL
 from device.audio.convert import Floats, to_samples
 from device.audio.files import read_clip
-from device.audio.ring import Samples
-from device.hearing.detector import Detector
+from device.audio.ring_buffer import Samples
+from device.hearing.detector import SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.messages.base import PER_MS, RATE
 from device.messages.listening import Voiced
 from device.settings.load import load
-from device.settings.schema import Vad
-from device.store.models import VAD, ModelStore
+from device.settings.schema import VadSettings
+from device.system.models.store import VAD, ModelStore
 
 BRIDGES_MS = (0, 300, 800)
 NOISES_DB = {
@@ -54,10 +54,10 @@ class Model(Silero):
         vars(twin).update({k: v.copy() for k, v in vars(self).items() if isinstance(v, np.ndarray)})
         return twin
 
-    def detector(self, settings: Vad) -> Detector:
+    def detector(self, settings: VadSettings) -> SpeechDetector:
         self.reset()
         self.calls = 0
-        return Detector(self, settings)
+        return SpeechDetector(self, settings)
 
 
 class Hit(NamedTuple):
@@ -74,7 +74,7 @@ def at_level(samples: Samples, dbfs: float) -> Floats:
     return floats * np.float32(32768 * 10 ** (dbfs / 20) / np.sqrt(np.mean(floats**2)))
 
 
-def voiced(detector: Detector, samples: Samples, idle_reset_s: float = 0) -> Iterator[Voiced]:
+def voiced(detector: SpeechDetector, samples: Samples, idle_reset_s: float = 0) -> Iterator[Voiced]:
     period = round(idle_reset_s * RATE / FRAME)
     for frame in frames(samples):
         if period and detector.position // FRAME % period == period - 1:
@@ -92,7 +92,7 @@ def on_off(gate: bool) -> str:
     return "on" if gate else "off"
 
 
-def accuracy(model: Model, folder: Path, settings: Vad) -> None:
+def accuracy(model: Model, folder: Path, settings: VadSettings) -> None:
     segments = defaultdict(list)
     for line in (folder / "segments.tsv").read_text().splitlines():
         name, start, end = line.split("\t")
@@ -128,7 +128,7 @@ def words_only(model: Model, clip: Samples) -> Samples:
 
 
 def after_noise(
-    detector: Detector, noise: Floats, commands: list[Samples], noise_s: int, idle_reset_s: float
+    detector: SpeechDetector, noise: Floats, commands: list[Samples], noise_s: int, idle_reset_s: float
 ) -> Iterator[tuple[str, Hit | None]]:
     """Each command is heard by a copy of the detector, so that none refreshes it for the next."""
 
@@ -148,7 +148,7 @@ def read_noises(speech: Path) -> list[Floats]:
     return [at_level(read_clip(speech / f"room-noise/{name}.flac"), db) for name, db in NOISES_DB.items()]
 
 
-def fade(model: Model, speech: Path, settings: Vad, noise_s: int) -> None:
+def fade(model: Model, speech: Path, settings: VadSettings, noise_s: int) -> None:
     commands = [words_only(model, read_clip(path)) for path in sorted(speech.glob("commands-en/*.flac"))]
     noises = read_noises(speech)
     rows: dict[str, list[list[object]]] = defaultdict(list)
@@ -175,7 +175,7 @@ def fade(model: Model, speech: Path, settings: Vad, noise_s: int) -> None:
         )
 
 
-def first_word(model: Model, speech: Path, settings: Vad) -> None:
+def first_word(model: Model, speech: Path, settings: VadSettings) -> None:
     """On the clips with word times, since Silero's own start is sometimes a click before the words."""
     timed = json.loads((speech / "race.json").read_text())
     clips = [read_clip(speech / n)[round(w[0][1] * RATE) : round(w[-1][2] * RATE)] for n, w in timed.items()]
@@ -203,7 +203,7 @@ def turns(events: Iterator[Voiced]) -> int:
     return sum(b - a >= TURN_GAP for a, b in itertools.pairwise(ends))
 
 
-def idle(model: Model, folder: Path, settings: Vad) -> None:
+def idle(model: Model, folder: Path, settings: VadSettings) -> None:
     cases = [
         replace(settings, quiet_reset_s=quiet_s, energy_gate=gate)
         for quiet_s, gate in ((2, True), (2, False), (5, True), (0, True))

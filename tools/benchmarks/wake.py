@@ -19,14 +19,14 @@ import soxr
 from numpy.typing import NDArray
 
 from device.asr.base import Recogniser
-from device.asr.moonshine import LEVEL, levelled
-from device.asr.table import recogniser_from
+from device.asr.engines.moonshine import LEVEL, levelled
+from device.asr.registry import recogniser_from
 from device.audio.convert import to_samples
-from device.audio.ring import Ring
+from device.audio.ring_buffer import RingBuffer
 from device.hearing.wake import WakeWord, bundled
 from device.hearing.wake_check import WakeCheck
 from device.settings.load import load
-from device.settings.schema import Listen
+from device.settings.schema import ListenSettings
 
 RATE, FRAME = 16_000, 512
 Samples = NDArray[np.int16]
@@ -41,10 +41,10 @@ def word_end(clip: Samples) -> int:
     return (start + int(np.flatnonzero(word >= floor)[-1]) + 1) * 160
 
 
-def fires(settings: Listen, clips: list[Samples], recogniser: Recogniser | None = None) -> list[int]:
+def fires(settings: ListenSettings, clips: list[Samples], recogniser: Recogniser | None = None) -> list[int]:
     """The position of each wake. With a recogniser, doubtful ones get its second check."""
     word, stream = WakeWord(settings), np.concatenate([*clips, np.zeros(RATE, np.int16)])
-    check, wakes = WakeCheck(word, ring := Ring(4 * RATE)), []
+    check, wakes = WakeCheck(word, ring := RingBuffer(4 * RATE)), []
     if recogniser:
         check.recogniser = recogniser.surprise_at
     for at in range(0, len(stream), FRAME):
@@ -66,7 +66,7 @@ def across(room: Path, clip: Samples) -> Samples:
     return to_samples(level + np.random.default_rng(1).normal(0, 10, len(clip)))
 
 
-def measure(settings: Listen, clips: dict[str, Samples], recogniser: Recogniser | None) -> bool:
+def measure(settings: ListenSettings, clips: dict[str, Samples], recogniser: Recogniser | None) -> bool:
     name = settings.wake_word.replace("_", "-")
     own = [clip for stem, clip in clips.items() if stem.startswith(name)]
     others = [clip for stem, clip in clips.items() if not stem.startswith((name, name.split("-")[-1]))]
@@ -99,7 +99,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="16 kHz mono FLAC clips, at any depth")
     parser.add_argument("--word", action="append", choices=bundled())
-    parser.add_argument("--sensitivity", type=float, default=Listen().sensitivity)
+    parser.add_argument("--sensitivity", type=float, default=ListenSettings().sensitivity)
     parser.add_argument("--reverb", type=Path, help="a room's impulse response")
     parser.add_argument("--no-check", action="store_true", help="no second check, as with a cloud recogniser")
     args = parser.parse_args()
@@ -109,7 +109,9 @@ def main() -> int:
     clips = {f"{path.stem} {path.parent}": soundfile.read(path, dtype="int16")[0] for path in paths}
     if args.reverb:
         clips = {name: across(args.reverb, clip) for name, clip in clips.items()}
-    settings = [Listen(wake_word=word, sensitivity=args.sensitivity) for word in args.word or bundled()]
+    settings = [
+        ListenSettings(wake_word=word, sensitivity=args.sensitivity) for word in args.word or bundled()
+    ]
     defaults = load(Path("/dev/null")).settings
     with closing(recogniser_from(defaults.asr, defaults)) as local:
         failed = [

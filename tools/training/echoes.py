@@ -11,8 +11,8 @@ import soxr
 from scipy.signal import butter, sosfilt
 
 from device.audio import tones
+from device.audio.aec.canceller import EchoCanceller
 from device.audio.convert import Floats, to_samples
-from device.audio.echo import Echo
 from device.hearing.silero import FRAME
 from device.messages.base import RATE
 from tools.training.sounds import (
@@ -99,7 +99,7 @@ def scene(corpus: Corpus) -> dict[str, np.ndarray]:
             int(rng.integers(COUNT - 2 * RATE)),
         )
         near[at : at + len(talk)] += talk
-    heard, canceller = to_samples(echo + near), Echo(cancel=kind > 0.04)
+    heard, canceller = to_samples(echo + near), EchoCanceller(cancel=kind > 0.04)
     rows, progress = [], []
     for at in range(0, COUNT, BLOCK):
         left = canceller.process(at, heard[at : at + BLOCK], played[at : at + BLOCK])

@@ -18,8 +18,8 @@ import soxr
 from device.audio.convert import Floats
 from device.messages.base import RATE
 from device.settings.load import load
-from device.store.models import ModelStore
-from device.workers.onnx import open_session
+from device.system.models.store import ModelStore
+from device.system.workers.onnx import open_session
 
 Synthesiser = Callable[[str], tuple[Floats, int]]
 

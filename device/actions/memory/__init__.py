@@ -1,0 +1,1 @@
+"""What the speaker remembers of its household."""

@@ -1,0 +1,196 @@
+"""A timer, an alarm or a reminder: when it is due, how it is stored, and what it is called."""
+
+import ctypes
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, tzinfo
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Struct, field
+
+from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, calendar_day, clock_time, duration
+from device.settings.sections import Language
+
+Repeat = Literal["once", "daily", "weekdays", "weekends"]
+Day = Literal["", "today", "tomorrow"]
+JUMP_S = 2.0
+_DAYS = {"once": range(7), "daily": range(7), "weekdays": range(5), "weekends": range(5, 7)}
+_TIME_ERROR = 5  # from adjtimex(2): nothing has synchronised the clock
+
+
+@dataclass(frozen=True)
+class Now:
+    """One reading of every clock."""
+
+    wall: float
+    boot: float
+    boot_id: str
+    synced: bool
+    zone: tzinfo | None = None  # None is the system's
+
+    @property
+    def local(self) -> datetime:
+        return datetime.fromtimestamp(self.wall, self.zone).replace(tzinfo=None)
+
+    def until(self, local: datetime) -> float:
+        """A doubled time counts the first time round. A skipped one counts as if the clocks had stayed."""
+        return local.replace(tzinfo=self.zone, fold=0).timestamp() - self.wall
+
+
+@cache
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def system_now() -> Now:
+    time.tzset()  # or the C library keeps the zone that it read first
+    state = _libc().adjtimex(ctypes.create_string_buffer(512))  # a struct of zeros only reads
+    synced = state not in (-1, _TIME_ERROR)
+    return Now(time.time(), time.clock_gettime(time.CLOCK_BOOTTIME), _boot_id(), synced)
+
+
+class Countdown(Struct):
+    """Runs on the boot clock. The wall clock serves only to carry it over a reboot."""
+
+    boot_id: str
+    ends: float  # on the boot clock, as is `seen`
+    seen: float
+    wall: float
+    carried: bool = False  # over a reboot, and the wall clock may yet be corrected
+
+    @classmethod
+    def of(cls, seconds: float, now: Now) -> Self:
+        return cls(now.boot_id, now.boot + seconds, now.boot, now.wall + seconds)
+
+    def left(self, now: Now) -> float:
+        return min(self.ends - now.boot, self.wall - now.wall) if self.carried else self.ends - now.boot
+
+    def settle(self, now: Now) -> None:
+        """Takes in a reboot or a jump of the wall clock. Otherwise it changes nothing."""
+        if self.boot_id != now.boot_id:
+            # Whatever the date says, no more can be left than was left, less the time since booting.
+            self.boot_id, self.ends, self.seen, self.carried = now.boot_id, self.ends - self.seen, 0.0, True
+        if self.carried and now.synced:
+            self.ends, self.seen, self.carried = now.boot + self.left(now), now.boot, False
+        if not self.carried and abs(now.wall + self.left(now) - self.wall) > JUMP_S:
+            self.wall, self.seen = now.wall + self.left(now), now.boot
+
+
+def next_time(now: Now, hour: int, minute: int, repeat: Repeat = "once", day: Day = "") -> datetime | None:
+    """None if it is to be today, and has passed."""
+    start = now.local.replace(hour=hour, minute=minute, second=0, microsecond=0, fold=0)
+    ahead = range(1) if day == "today" and repeat == "once" else range(day == "tomorrow", 9)
+    times = (start + timedelta(days=days) for days in ahead)
+    return next((at for at in times if at.weekday() in _DAYS[repeat] and now.until(at) > 0), None)
+
+
+def hours_meant(hour: int, either_half: bool) -> tuple[int, ...]:
+    return (hour % 12, hour % 12 + 12) if either_half and hour <= 12 else (hour,)
+
+
+def first_time(
+    now: Now, hour: int, minute: int, either_half: bool, repeat: Repeat, day: Day
+) -> datetime | None:
+    hours = hours_meant(hour, either_half)
+    if len(hours) == 2 and (repeat != "once" or day == "tomorrow"):
+        hours = (hours[hour % 12 < 5],)  # "every day at 7" does not depend on when it is said
+    return min(filter(None, (next_time(now, one, minute, repeat, day) for one in hours)), default=None)
+
+
+def time_on(now: Now, days: Iterable[date], hour: int, minute: int, either_half: bool) -> datetime | None:
+    """On the first of those days where it has not passed. The half is chosen as it is for tomorrow."""
+    hours = hours_meant(hour, either_half)
+    hour = hours[-1] if hour % 12 < 5 else hours[0]
+    times = (datetime(day.year, day.month, day.day, hour, minute) for day in days)
+    return next((at for at in times if now.until(at) > 0), None)
+
+
+Kind = Literal["timer", "alarm", "reminder"]
+Hour = Annotated[int, Meta(ge=0, le=23)]
+Minute = Annotated[int, Meta(ge=0, le=59)]
+KINDS_ZH = {"timer": "计时器", "alarm": "闹钟", "reminder": "提醒"}
+_REPEATS = {
+    "daily": ("every day", "每天"),
+    "weekdays": ("on weekdays", "工作日"),
+    "weekends": ("on weekends", "周末"),
+}
+
+
+class ScheduleEntry(Struct, omit_defaults=True):
+    """One of `countdown`, `local` and `paused` says when it is due."""
+
+    kind: Kind
+    name: str = ""  # a reminder's text
+    seconds: int = 0  # as first set
+    hour: Hour = 0
+    minute: Minute = 0
+    repeat: Repeat = "once"
+    day: Day = ""
+    countdown: Countdown | None = None  # while it rings, the time until it gives up
+    local: Annotated[datetime, Meta(tz=False)] | None = None  # with no zone, so that it follows the device's
+    paused: float = 0.0  # seconds left
+    set_unsynced: Countdown | None = None  # when it was set, if the date was then in doubt
+
+    def left(self, now: Now) -> float:
+        if self.countdown:
+            return self.countdown.left(now)
+        return now.until(self.local) if self.local else self.paused
+
+
+class Schedule(Struct):
+    version: Literal[1] = 1
+    waiting: list[ScheduleEntry] = field(default_factory=list)
+    ringing: list[ScheduleEntry] = field(default_factory=list)
+
+
+def title(language: Language, entry: ScheduleEntry) -> str:
+    """Such as "pasta timer", "5 minute timer" or "7 AM alarm"."""
+    if entry.kind == "reminder":
+        return f"“{entry.name}”的提醒" if language == "zh" else f"reminder, {entry.name}"
+    if entry.name:
+        return f"{entry.name}{KINDS_ZH[entry.kind]}" if language == "zh" else f"{entry.name} {entry.kind}"
+    if entry.kind == "timer":
+        which = duration(language, entry.seconds, attributive=True)
+    else:
+        which = clock_time(language, entry.hour, entry.minute)
+    return f"{which}的{KINDS_ZH[entry.kind]}" if language == "zh" else f"{which} {entry.kind}"
+
+
+def when(language: Language, entry: ScheduleEntry, now: Now) -> str:
+    """Such as "in 5 minutes", "tomorrow at 7 AM" or "on weekdays at 7 AM"."""
+    zh = language == "zh"
+    if not entry.local:
+        left = duration(language, entry.left(now))
+        return f"{left}后" if zh else f"in {left}"
+    days, weekday = (entry.local.date() - now.local.date()).days, entry.local.weekday()
+    named = {0: ("today", "今天"), 1: ("tomorrow", "明天")}
+    day = (f"on {WEEKDAYS[weekday]}", WEEKDAYS_ZH[weekday])
+    if days >= 7 or not now.synced:  # a weekday alone would not show which date the clock takes it for
+        on, year = calendar_day(language, entry.local), entry.local.year
+        day = (f"{day[0]}, {on}", f"{on}{day[1]}")
+        day = (f"{day[0]}, {year}", f"{year}年{day[1]}") if days >= 365 else day
+    day = _REPEATS.get(entry.repeat) or named.get(days, day)
+    clock = clock_time(language, entry.hour, entry.minute)
+    return f"{day[1]}{clock}" if zh else f"{day[0]} at {clock}"
+
+
+def ringing(language: Language, entry: ScheduleEntry) -> str:
+    zh, name = language == "zh", title(language, entry)
+    if entry.kind == "reminder":
+        return f"提醒你，{entry.name}。" if zh else f"Here's your reminder: {entry.name}."
+    if entry.kind == "timer":
+        return f"{name}时间到了。" if zh else f"Your {name} is done."
+    return f"{name}响了。" if zh else f"It's your {name}."
+
+
+def missed(language: Language, entry: ScheduleEntry) -> str:
+    name = title(language, entry)
+    return f"你错过了{name}。" if language == "zh" else f"You missed your {name}."

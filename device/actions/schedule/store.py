@@ -1,0 +1,102 @@
+"""Keeps the schedule, and decides when each thing on it rings."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from math import inf
+from pathlib import Path
+
+from msgspec import structs
+
+from device.actions.base import HouseholdHooks
+from device.actions.schedule import entries
+from device.actions.schedule.entries import Countdown, Now, Schedule, ScheduleEntry, next_time
+from device.settings.schema import Settings
+from device.system.store.document import Document
+
+LOOK_EVERY_S = 15.0  # for a change of the clock or the zone, and only while something is set
+WRONG_DATE_S = 3600.0
+
+
+class ScheduleStore:
+    def __init__(
+        self, settings: Settings, hooks: HouseholdHooks, clock: Callable[[], Now], wake: Callable[[], None]
+    ) -> None:
+        self.settings, self._language = settings.timers, settings.device.language
+        self._hooks, self.now, self._wake = hooks, clock, wake
+        self._document = Document(Path(settings.device.state_dir, "schedule"), Schedule)
+        self._ringing: list[str] = []
+
+    @property
+    def saved(self) -> bool:
+        return self._document.saved
+
+    def ringing(self) -> list[str]:
+        """A sentence for each thing that rings now. It never waits."""
+        return list(self._ringing)
+
+    @contextmanager
+    def editing(self) -> Iterator[tuple[Schedule, Now]]:
+        with self._open() as opened:
+            yield opened
+        self._wake()
+
+    def erase(self) -> None:
+        try:
+            self._document.erase()
+        finally:
+            with self.editing():  # ends the ringing
+                pass
+
+    def tick(self) -> float:
+        """Rings what is due. Returns the seconds until it should be called again."""
+        with self._open() as (schedule, now):
+            missed = [entry for entry in schedule.ringing if entry.left(now) <= 0]
+            schedule.ringing = [entry for entry in schedule.ringing if entry.left(now) > 0]
+            for entry in [entry for entry in schedule.waiting if entry.left(now) <= 0]:
+                if self._is_recent(entry, now):
+                    giving_up = Countdown.of(self.settings.ring_for_s, now)
+                    once = structs.replace(entry, local=None, repeat="once", set_unsynced=None)
+                    schedule.ringing.append(structs.replace(once, countdown=giving_up))
+                else:
+                    missed.append(entry)
+                if entry.repeat == "once":
+                    schedule.waiting.remove(entry)
+                else:
+                    entry.local = next_time(now, entry.hour, entry.minute, entry.repeat)
+                    entry.set_unsynced = None
+            waits = [entry.left(now) for entry in schedule.waiting + schedule.ringing if not entry.paused]
+        for entry in missed:
+            self._hooks.announce(entries.missed(self._language, entry), False)
+        return min(*waits, LOOK_EVERY_S) if waits else inf
+
+    def _is_recent(self, entry: ScheduleEntry, now: Now) -> bool:
+        late_s = self.settings.ring_late_s
+        if entry.repeat == "once":
+            return entry.left(now) >= -late_s
+        # After days without power, it is the latest occasion that counts.
+        latest = next_time(replace(now, wall=now.wall - late_s), entry.hour, entry.minute, entry.repeat)
+        return latest is not None and now.until(latest) <= 0
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Schedule, Now]]:
+        with self._document.editing() as schedule:
+            now = self.now()
+            for entry in schedule.waiting + schedule.ringing:
+                _settle(entry, now)
+            yield schedule, now
+            sentences = [entries.ringing(self._language, entry) for entry in schedule.ringing]
+            changed, self._ringing = sentences != self._ringing, sentences
+        if changed:
+            self._hooks.ringing_changed()
+
+
+def _settle(entry: ScheduleEntry, now: Now) -> None:
+    if entry.countdown:
+        entry.countdown.settle(now)
+    if (mark := entry.set_unsynced) and now.synced:
+        entry.set_unsynced = None
+        then = replace(now, wall=now.wall + mark.left(now))
+        if mark.boot_id == now.boot_id and abs(then.wall - mark.wall) > WRONG_DATE_S:
+            # "At 7" meant the first 7 o'clock after the true moment at which it was said.
+            entry.local = next_time(then, entry.hour, entry.minute, entry.repeat, entry.day) or entry.local

@@ -1,0 +1,1 @@
+"""Offline commands: sentence templates, and matching a transcript against them."""

@@ -1,0 +1,122 @@
+"""The places in a sentence that hold a value for the action."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from device.actions.wording import duration
+from device.answer.intents import free_text
+from device.answer.intents.clock_times import Args, read_clock
+from device.answer.intents.numbers import (
+    NUMBER_WORDS,
+    read_duration,
+    read_number,
+    read_volume,
+    read_volume_change,
+)
+from device.answer.text import vocabulary
+
+Words = Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    read: Callable[[Words], Args | None]  # None if the words are not such a value
+    longest: int  # words
+    free: str = ""  # the argument that takes the words as they were heard
+    spoken: frozenset[str] = frozenset()  # the English words that a value is made of, digits aside
+    closing: frozenset[str] = frozenset()  # no word of a value comes after one of these
+
+    def may_hold(self, word: str) -> bool:
+        """A quick test that saves reading most runs of words."""
+        return bool(self.free) or word in self.spoken or word[-1].isdigit() or not word.isascii()
+
+
+_UNITS = vocabulary("hour hours hr hrs minute minutes min mins second seconds sec secs")
+_DURATION_WORDS = NUMBER_WORDS | _UNITS | vocabulary("a an and half quarter quarters of point")
+_CLOCK_WORDS = NUMBER_WORDS | vocabulary(
+    "a p m am pm oclock oh half quarter past to at in the morning afternoon evening night tonight noon "
+    "midnight today tomorrow every day on weekday weekdays weekends o clock for this after before minute "
+    "minutes midday mornings afternoons evenings each everyday "
+    "daily nightly week days weekend monday through "
+    "friday"
+)
+_PERCENT = vocabulary("% percent per cent")
+_SUBJECTS = vocabulary("i im ive we there theres its the my our")
+_EVENTS = vocabulary("meeting appointment class call lunch dinner breakfast interview practice")
+
+
+def _volume(lowering: bool) -> Slot:
+    def read(words: Words) -> Args | None:
+        return None if (level := read_volume(words, lowering)) is None else {"level": level}
+
+    spoken = NUMBER_WORDS | _PERCENT | vocabulary("a half full max maximum minimum")
+    return Slot(read, 6, spoken=spoken, closing=_PERCENT - {"per"})
+
+
+def _duration(words: Words) -> Args | None:
+    return None if (seconds := read_duration(words)) is None else {"seconds": seconds}
+
+
+def _length(words: Words) -> Args | None:
+    """A timer with no name goes by its length, worded as the device itself words it."""
+    if (seconds := read_duration(words)) is None:
+        return None
+    return {"name": duration("en" if words[-1].isascii() else "zh", seconds, attributive=True)}
+
+
+def _clock(*refused: str, fits: Callable[[Words], object] = bool) -> Slot:
+    def read(words: Words) -> Args | None:
+        args = read_clock(words) if fits(words) else None
+        return None if args is None or args.keys() & refused else args
+
+    return Slot(read, 14, spoken=_CLOCK_WORDS)
+
+
+def _is_no_count(words: Words) -> bool:
+    """There is no time in "set two alarms", or in 提醒我一点事."""
+    is_small = (read_number(words) or 100) < 100
+    return not is_small and list(words) != ["一", "点"]
+
+
+def _kind_of_alarm(words: Words) -> Args | None:
+    """As in "nightly alarm at 9", where the word before "alarm" belongs to the time."""
+    if "alarm" not in words[1:-1] or words[0] in ("a", "the", "for", "at") or read_clock(words[:1]):
+        return None
+    at = words.index("alarm")
+    return read_clock([*words[:at], *words[at + 1 :]]) if read_clock(words[at + 1 :]) else None
+
+
+def _free(argument: str, longest: int, fits: Callable[[Words], object]) -> Slot:
+    return Slot(lambda words: {} if fits(words) else None, longest, argument)
+
+
+def _opens_with(first: frozenset[str]) -> Slot:
+    return _free("text", 200, lambda words: words[0] in first and free_text.is_text(words))
+
+
+SLOTS = {
+    "percent": _volume(lowering=False),
+    "lower_percent": _volume(lowering=True),
+    "change": Slot(read_volume_change, 6, spoken=NUMBER_WORDS | _PERCENT, closing=_PERCENT - {"per"}),
+    "duration": Slot(_duration, 14, spoken=_DURATION_WORDS),
+    "length": Slot(_length, 14, spoken=_DURATION_WORDS),
+    "clock": _clock("day", "repeat"),
+    "plain_clock": _clock("day", "repeat", fits=_is_no_count),
+    "alarm_time": _clock(),
+    "plain_time": _clock(fits=_is_no_count),
+    "alarm_and_time": Slot(_kind_of_alarm, 14, spoken=_CLOCK_WORDS | {"alarm"}),
+    "day_time": _clock("repeat"),
+    "plain_day_time": _clock("repeat", fits=_is_no_count),
+    "at_time": _clock("repeat", fits=lambda words: "at" in words),
+    "name": _free("name", 5, free_text.is_name),
+    "alarm_name": _free("name", 5, free_text.is_alarm_name),
+    "label": _free("text", 5, free_text.is_label),
+    "which_text": _free("text", 200, free_text.picks_a_reminder),
+    "fact": _free("text", 200, free_text.is_fact),
+    "text": _free("text", 200, free_text.is_text),
+    "clause": _opens_with(_SUBJECTS),
+    "event": _opens_with(_EVENTS),
+    "not_to": _free("text", 200, lambda words: len(words) > 2 and list(words[:2]) == ["not", "to"]),
+    "topic": _free("text", 200, free_text.is_topic),
+    "statement": _free("text", 200, free_text.is_statement),
+}

@@ -1,0 +1,1 @@
+"""Talking to an LLM: prompt, history and the streamed reply."""

@@ -1,0 +1,221 @@
+"""A streamed reply from any OpenAI-compatible chat server."""
+
+import re
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from device.answer.llm.chat_options import ChatOptions, optional_fields, preset_for
+from device.answer.llm.chat_reply import ChatChunk, Completion, ToolCall
+from device.messages.bounds import check_nesting
+from device.messages.errors import Fault, ServiceError, UsageError
+from device.settings.providers import NEW_LIMIT, OLD_LIMIT, PRESETS
+from device.settings.sections import LlmProvider, NetworkSettings
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint, HttpRefusal, explanation, fault_in
+from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
+from device.system.net.sse import SseEvent, SseParser
+
+MORE_CALLS_S = 0.25  # some servers put a finish_reason on each of several calls
+_BROKEN_OFF = ("insufficient_system_resource", "aborted", "error")  # as a finish_reason
+_TOOLS = r"(tools|tool[ _-](use|call\w*|choice)|function[ _-]call\w*)"
+_NO_TOOLS = re.compile(
+    rf"(not support\w*|unsupported|unrecogni[sz]ed|no endpoints found that support)[^.]{{0,30}}\b{_TOOLS}\b"
+    rf"|\b{_TOOLS}\W*((param\w*|is|are) )*(not (supported|enabled|available)|unsupported|requires --)",
+    re.IGNORECASE,
+)
+_TOO_LONG = re.compile(
+    "exceed_context_size|context[ _](length|size|window)|prompt is too long|too large for model",
+    re.IGNORECASE,
+)
+
+
+class ToolsRefused(ServiceError):
+    """The model takes no tools."""
+
+
+class PromptTooLong(ServiceError):
+    """The request does not fit in the model's context."""
+
+
+class ChatClient:
+    """One server's /chat/completions. It learns which optional fields each model takes."""
+
+    def __init__(self, settings: LlmProvider, network: NetworkSettings, section: str = "llm") -> None:
+        self._settings, self.strong_model = settings, settings.strong_model
+        own = PRESETS.get(settings.provider, PRESETS["openai"]).url
+        service = msgspec.structs.replace(settings, url=settings.url or own)
+        example = own.replace("127.0.0.1", "HOST")  # or a server on this machine would need a key
+        self.endpoint = endpoint = Endpoint.of("The language model", section, service, "http", example)
+        self.preset = preset_for(settings.provider, endpoint.host)
+        self.self_hosted = not self.preset.hosts
+        if self.preset.serves(endpoint.host):
+            endpoint.require_key()
+            if not settings.model:
+                raise UsageError(f"{endpoint.host} needs the name of a model.", f"Set {section}.model.")
+        if settings.provider == "ollama" and not settings.model:
+            raise UsageError("Ollama needs the name of a model.", f"Set {section}.model; see `ollama list`.")
+        # By model, since one may refuse a field that the other needs.
+        self._optional = dict.fromkeys(
+            (settings.model, settings.strong_model), optional_fields(endpoint.host, settings)
+        )
+        self._pool = HttpPool(endpoint, network)
+
+    def warm(self) -> None:
+        self._pool.warm()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def model(self, strong: bool) -> str:
+        return self.strong_model if strong else self._settings.model
+
+    def stream(
+        self,
+        messages: Sequence[dict[str, Any]],
+        tools: Sequence[dict[str, Any]],
+        cancel: Cancel,
+        first_timeout_s: float,
+        strong: bool = False,
+        watch: Callable[[Completion], None] = lambda _: None,
+    ) -> Iterator[str | ToolCall]:
+        """Text as it arrives, then the tool calls. Raises ServiceError, or Cancelled.
+
+        `watch` sees the reply after each chunk.
+        """
+        model, deadline = self.model(strong), time.monotonic() + first_timeout_s
+        options = ChatOptions(self._optional[model], self._settings.max_tokens)
+        request = self._request(messages, tools, model)
+        while True:
+            body, calls = request | options.fields | self._settings.extra_body, []
+            try:
+                with self._pool.post("/chat/completions", body, cancel, deadline) as reply:
+                    self._optional[model] = options.fields  # so the others were to blame
+                    calls = yield from self._read(reply, deadline, watch)
+                break
+            except HttpRefusal as refusal:
+                if (attempt := _failed_generation(refusal.said)) is not None:
+                    calls = [attempt]
+                    break
+                self._negotiate(refusal, options, bool(tools), strong)
+            except (ValueError, RecursionError) as error:
+                raise self.endpoint.error(Fault.BAD_REPLY, "sent a malformed reply", str(error)) from None
+        for call in calls:
+            cancel.check()
+            yield replace(call, arguments=call.arguments or "{}")
+
+    def prompt_tokens(
+        self, messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]], strong: bool, wait_s: float
+    ) -> int:
+        """How long the server's chat template makes this prompt. 0 if it does not say."""
+        model, deadline = self.model(strong), time.monotonic() + wait_s
+        body = self._request(messages, tools, model) | self._optional[model] | self._settings.extra_body
+        body |= {name: 1 for name in (OLD_LIMIT, NEW_LIMIT) if name in body}
+        body["stream_options"] = {"include_usage": True}
+        with suppress(ServiceError, ValueError, RecursionError, LookupError, TypeError):
+            with self._pool.post("/chat/completions", body, Cancel(), deadline) as reply:
+                events = SseParser().feed(reply.read_up_to(MAX_ERROR_BYTES, deadline))
+            chunks = [
+                msgspec.json.decode(one.data, type=ChatChunk) for one in events if b'"usage"' in one.data
+            ]
+            return int([chunk.usage for chunk in chunks if chunk.usage][-1]["prompt_tokens"])
+        return 0
+
+    def _request(
+        self, messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]], model: str
+    ) -> dict[str, Any]:
+        request: dict[str, Any] = {"messages": list(messages), "stream": True}
+        if model:
+            request["model"] = model
+        if tools:
+            request["tools"] = [tool if self.preset.empty_parameters else _bare(tool) for tool in tools]
+        return request
+
+    def _negotiate(self, refusal: HttpRefusal, options: ChatOptions, tools: bool, strong: bool) -> None:
+        """Raises unless the request is worth another try."""
+        if refusal.fault not in (Fault.BAD_REQUEST, Fault.SERVER_ERROR):
+            raise refusal
+        about_options = any(name in refusal.said for name in options.fields)
+        if tools and not about_options and _NO_TOOLS.search(refusal.said):
+            raise ToolsRefused(refusal.fault, refusal.cause, refusal.fix)
+        if _TOO_LONG.search(refusal.said):
+            fix = "Give the model a context of at least 4096 tokens, or shorten llm.system_prompt."
+            raise PromptTooLong(refusal.fault, refusal.cause, fix)
+        if refusal.gone and not about_options:
+            endpoint = replace(self.endpoint, model=("strong_model", self.strong_model))
+            raise endpoint.refusal(refusal.status, refusal.said.encode()) if strong else refusal
+        if refusal.status not in (400, 422) or not options.retry(refusal.said):
+            raise refusal
+
+    def _read(
+        self, reply: HttpExchange, deadline: float, watch: Callable[[Completion], None]
+    ) -> Generator[str, None, list[ToolCall]]:
+        error = self.endpoint.error
+        if reply.content_type.startswith(("application/json", "text/html")):
+            said = explanation(reply.read_up_to(MAX_ERROR_BYTES, deadline))
+            # A whole completion would put the conversation into the log.
+            raise error(Fault.BAD_REPLY, "did not stream its reply", "" if "choices" in said else said)
+        completion, done = Completion(), False
+
+        def events() -> Iterator[SseEvent]:
+            parser = SseParser()
+            try:
+                while data := reply.read(deadline):
+                    yield from parser.feed(data)
+            except ServiceError:
+                if not completion.finish_reason:
+                    raise
+            else:
+                yield from parser.feed(b"\n\n")  # the last event may lack its blank line
+
+        for event in events():
+            if done := event.data.strip() == b"[DONE]":
+                break
+            check_nesting(event.data)  # parts of it are sent back later
+            chunk = msgspec.json.decode(event.data.strip() or b"{}", type=ChatChunk)
+            if chunk.failure or event.name == "error":
+                if (attempt := _failed_generation(event.data)) is not None:
+                    return [attempt]
+                said = explanation(event.data) if chunk.error or not chunk.failure else chunk.failure
+                raise error(fault_in(str(chunk.failure), Fault.SERVER_ERROR), "failed during its reply", said)
+            size, text = completion.answer_size, completion.add(chunk)
+            watch(completion)
+            if text:
+                reply.cancel.check()
+                yield text
+            if completion.finish_reason and not completion.calls:
+                break
+            if completion.answer_size > size:
+                deadline = time.monotonic() + self._settings.chunk_timeout_s
+            if completion.finish_reason:
+                deadline = min(deadline, time.monotonic() + MORE_CALLS_S)
+        if not completion.finish_reason and not (done and completion.answer_size):
+            raise error(Fault.BAD_REPLY, "ended its reply without finishing it")
+        if completion.ran_out and (completion.calls or not completion.answer_size):
+            raise self.out_of_tokens()
+        if completion.finish_reason in _BROKEN_OFF:
+            raise error(Fault.SERVER_ERROR, "broke off its reply", completion.finish_reason)
+        return [] if completion.finish_reason == "content_filter" else completion.calls
+
+    def out_of_tokens(self) -> ServiceError:
+        fix = f"Raise {self.endpoint.section}.max_tokens, or choose a model that does not think first."
+        return self.endpoint.error(Fault.BAD_REPLY, "ran out of tokens before it had an answer", fix=fix)
+
+
+def _bare(tool: dict[str, Any]) -> dict[str, Any]:
+    function = dict(tool["function"])
+    if not function.get("parameters", {}).get("properties"):
+        function.pop("parameters", None)
+    return tool | {"function": function}
+
+
+def _failed_generation(body: str | bytes) -> ToolCall | None:
+    """Groq turns a sloppy call into an error that holds the model's text. It becomes a call with no name."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError):
+        if (error := msgspec.json.decode(body)["error"])["code"] == "tool_use_failed":
+            return ToolCall("", "", str(error["failed_generation"]))
+    return None

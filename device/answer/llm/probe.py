@@ -1,0 +1,123 @@
+"""A harmless question to an LLM, made as a real one is, or a request to Home Assistant."""
+
+import json
+import time
+from contextlib import closing
+
+from device.actions.household import turned_off
+from device.actions.registry import household_tools
+from device.answer.llm.dialogue import tools_for
+from device.answer.llm.history import Exchange, ToolRound, well_formed
+from device.answer.llm.model import CompletionEnd, LanguageModel, Signal, Tools
+from device.answer.llm.prompt import Prompt
+from device.answer.tools.arguments import tool_named
+from device.answer.tools.home_assistant import home_client
+from device.messages.errors import Caveat, Fault, ServiceError
+from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
+
+LOAD_S = 60.0
+ENOUGH = 200  # characters of a reply; a model may ramble for longer than the doctor waits
+_QUESTIONS = {"en": "What time is it?", "zh": "现在几点？"}
+
+
+def probe(settings: Settings, section: str = "llm") -> str:
+    """Asks `llm.provider`, and its strong model. Says how it went, or raises EarshotError."""
+    llm = settings.llm
+    if llm.provider == "none":
+        return "llm.provider is none, so only commands are answered"
+    if llm.provider == "homeassistant":
+        return probe_home(settings, section)
+    names = {False: llm.model or llm.provider} | ({True: llm.strong_model} if llm.strong_model else {})
+    with closing(_Probe(settings, section)) as asker:
+        times = {strong: asker.ask(strong) for strong in names}
+        toolless = [strong for strong in names if asker.lacks_tools(strong)]
+    said = ", and ".join(
+        f"{names[strong]} began to answer in {s * 1000:.0f} ms" for strong, s in times.items()
+    )
+    if unable := " and ".join(names[strong] for strong in toolless):
+        fix = f"Choose a {section}.model whose chat template takes tools. Start llama-server with --jinja."
+        text = f"{said}. But {unable} takes no tools, so only the built-in commands can do anything."
+        return Caveat.of(text, "no_tools", fix)
+    return said
+
+
+def latency_s(settings: Settings, section: str) -> float:
+    """Until the first word, for the fallback chain."""
+    if settings.llm.provider == "homeassistant":
+        began = time.monotonic()
+        probe_home(settings, section)
+        return time.monotonic() - began
+    with closing(_Probe(settings, section)) as asker:
+        return asker.ask(strong=False)
+
+
+class _Probe:
+    """Sends the real prompt and tools. A call gets a made-up result, to see the second request accepted."""
+
+    def __init__(self, settings: Settings, section: str) -> None:
+        self._settings, self._section, self._prompt = settings, section, Prompt(settings, None)
+        self.model = LanguageModel(settings.llm, settings.network, section, self._prompt)
+        self._called: set[bool] = set()  # by `strong`
+
+    def close(self) -> None:
+        self.model.close()
+
+    def _question(self, strong: bool) -> tuple[Exchange, Tools]:
+        settings = self._settings
+        hand_over = bool(settings.llm.strong_model) and not strong
+        tools = tools_for(household_tools(turned_off(settings)), bool(settings.homeassistant.url), hand_over)
+        return self._prompt.history.begin(0, _QUESTIONS[settings.device.language], None), tools
+
+    def lacks_tools(self, strong: bool) -> bool:
+        """After `ask`: whether it refused them, or its chat template leaves them out of the prompt."""
+        if strong in self.model.without_tools:
+            return True
+        if strong in self._called or not self.model.chat.self_hosted:
+            return False
+        exchange, tools = self._question(strong)
+        messages = self._prompt.messages(exchange, None, True)
+        count, wait_s = self.model.chat.prompt_tokens, self._settings.turn.first_audio_timeout_s
+        whole = count(messages, tools, strong, wait_s)
+        # No tokenizer is that thrifty, so a lower count is made up or leaves out what was cached.
+        is_true = whole > len(messages[0]["content"]) / 10
+        # A second prompt would push the real one out of the server's cache, so it is sent only in doubt.
+        is_short = whole < len(json.dumps([messages, tools], ensure_ascii=False)) / 5
+        return is_true and is_short and abs(whole - count(messages, [], strong, wait_s)) < len(tools)
+
+    def ask(self, strong: bool) -> float:
+        settings = self._settings
+        if self.model.loader and not strong:
+            self.model.loader.load(LOAD_S)
+        exchange, tools = self._question(strong)
+        began, first_s, text = time.monotonic(), None, ""
+        for _ in range(2):
+            for item in self.model.reply(
+                exchange, tools, True, strong, Cancel(), settings.turn.first_audio_timeout_s
+            ):
+                text = "" if item is Signal.RETRACT else text + item if isinstance(item, str) else text
+                if first_s is None and (text.strip() or (isinstance(item, CompletionEnd) and item.calls)):
+                    first_s = time.monotonic() - began
+                if len(text) > ENOUGH:
+                    break
+            if not isinstance(item, CompletionEnd) or not item.calls:
+                break
+            self._called.add(strong)
+            names, taken = [tool["function"]["name"] for tool in tools], set[str]()
+            calls = tuple((well_formed(c, tool_named(c.name, names), {}, taken), "12:00") for c in item.calls)
+            exchange.rounds.append(ToolRound(item.recipient, text.strip(), item.extra, calls))
+        if first_s is None or not (text.strip() or exchange.rounds):
+            key = f"{self._section}.{'strong_model' if strong else 'model'}"
+            fix = f"Check {key}; if it thinks first, raise {self._section}.max_tokens."
+            raise ServiceError(Fault.BAD_REPLY, "The LLM's reply was empty.", fix)
+        return first_s
+
+
+def probe_home(settings: Settings, section: str = "llm") -> str:
+    """The same for Home Assistant, whether it answers or is a tool."""
+    if not (client := home_client(settings, section)):
+        return "homeassistant.url is not set"
+    with closing(client):
+        began = time.monotonic()
+        client.check(began + settings.turn.first_audio_timeout_s)
+    return f"Home Assistant took the token in {(time.monotonic() - began) * 1000:.0f} ms"

@@ -1,0 +1,1 @@
+"""From a model's text to clauses that are fit to speak."""

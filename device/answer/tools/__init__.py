@@ -1,0 +1,1 @@
+"""The tools that an LLM may call."""

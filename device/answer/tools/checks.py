@@ -1,0 +1,53 @@
+"""Holds a model to the facts: no claim of success after a failed call, and the day that the person said."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from device.actions.schedule.days import take_days
+from device.answer.intents.clock_times import without_repeat
+from device.answer.intents.free_text import names_a_day
+from device.answer.llm.model import CompletionEnd, Signal
+from device.answer.text import words_of
+
+_OWNS_UP = re.compile(
+    r"(?i)sorry|apolog|unfortunately|n['’]t (?!worry|forget)\w|\bno (?!problem|worries|need)\w+\W"
+    r"|\b(?:not|nothing|cannot|unable|only|fail\w*|error|wrong|full)\W"
+    r"|[?？]|抱歉|无法|失败|出错|未能|没有|没能|不[能行了到支]|只能"
+)
+_SENTENCE_END = re.compile(r"[.!]\s|[。！\n]")
+
+
+def without_false_claim(
+    items: Iterator[str | Signal | CompletionEnd],
+) -> Iterator[str | Signal | CompletionEnd]:
+    """Leaves out a reply's words, unless its first sentence owns up or asks something."""
+    held, honest = "", False
+    for item in items:
+        if honest or isinstance(item, CompletionEnd):
+            yield item
+        elif item is Signal.RETRACT:
+            held = ""
+        elif isinstance(item, str):
+            held = (held + item).lstrip()
+            end = _SENTENCE_END.search(held)
+            if honest := bool(_OWNS_UP.search(held[: end.end()] if end else held)):
+                yield held
+
+
+_DATED = ("set_alarm", "set_reminder")
+_ASKS_FOR_ONE = re.compile("(?i)remind|alarm|wake|提醒|闹钟|叫醒?我")
+_TONIGHT = re.compile("tonight|今[早晚夜]")  # its small hours are tomorrow's, so it settles no date
+
+
+def with_days_said(tool: str, args: dict[str, Any], question: str, earlier: str) -> dict[str, Any]:
+    """Adds the days in the request for the action to check, and `unsure` where they cannot be checked."""
+    if tool not in _DATED:
+        return args
+    is_whole = _ASKS_FOR_ONE.search(question) or names_a_day(words_of(question))
+    request = question if is_whole else f"{earlier} {question}"  # it may answer "At what time?"
+    request = re.sub("明(?=[早晚])", "明天", _TONIGHT.sub(" ", request.lower()))
+    said, rest = take_days(without_repeat(request, args.get("repeat")))
+    is_made_up = not said and str(args.get("day", "")).lower() not in ("", "today", "tomorrow")
+    unsure = is_made_up or names_a_day(words_of(rest))
+    return args | ({"days_said": said} if said else {}) | ({"unsure": True} if unsure else {})

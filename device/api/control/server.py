@@ -1,0 +1,150 @@
+"""The daemon's end of the control socket."""
+
+import errno
+import fcntl
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from device.messages.errors import EarshotError, UsageError
+from device.system import control as wire
+from device.system.store.files import discard_drafts
+from device.system.workers.threads import RestartableThread
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[dict[str, Any]], dict[str, Any]]
+MAX_CLIENTS = 16
+CLIENT_TIMEOUT_S = 5.0
+_DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
+
+
+def _refusal(error: EarshotError) -> bytes:
+    return wire.encode(
+        {"error": error.cause[:2000], "fix": error.fix[:2000], "exit_status": error.exit_status}
+    )
+
+
+class ControlServer:
+    """Each client has its own thread, so handlers may block, and may run at the same time."""
+
+    def __init__(self, state_dir: Path, handlers: Mapping[str, Handler]) -> None:
+        self._state_dir, self._handlers = state_dir, handlers
+        self._places = threading.BoundedSemaphore(MAX_CLIENTS)
+        self._closing = threading.Event()
+        self._held = ExitStack()
+        self._on_spare = False
+
+    def start(self) -> None:
+        """Makes the state directory and holds it until `close`."""
+        try:
+            with ExitStack() as held:
+                try:
+                    self._claim(held)
+                    listener = self._listen(held)
+                except OSError as error:
+                    if error.errno not in _DISK_FAULTS:
+                        raise
+                    log.warning("Nothing can be saved in %s: %s", self._state_dir, error.strerror)
+                    listener = self._listen_off_disk(held)
+                self._held = held.pop_all()
+        except BlockingIOError:
+            raise EarshotError(
+                f"Another Earshot is running with the state directory {self._state_dir}.",
+                "Stop it, or give this one its own device.state_dir.",
+            ) from None
+        except OSError as error:
+            raise EarshotError(
+                f"Cannot use the state directory {self._state_dir}: {error.strerror}.",
+                "Set device.state_dir to a folder that this user may write to.",
+            ) from None
+        acceptor = RestartableThread("control", lambda: self._accept(listener))
+        acceptor.start()
+        self._held.callback(acceptor.join, 1)
+        self._held.callback(listener.shutdown, socket.SHUT_RDWR)  # wakes accept()
+
+    def close(self) -> None:
+        """Does not wait for handlers. May be called twice, or without `start`."""
+        self._closing.set()
+        with suppress(OSError):
+            self._held.close()
+
+    def _claim(self, held: ExitStack) -> None:
+        # The kernel drops the lock when its owner dies, so whoever gets it knows that a socket is stale.
+        self._state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+        folder = os.open(self._state_dir, os.O_RDONLY | os.O_DIRECTORY)
+        held.callback(os.close, folder)
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        discard_drafts(self._state_dir)
+
+    def _listen(self, held: ExitStack) -> socket.socket:
+        path = self._state_dir / wire.SOCKET_NAME
+        path.unlink(missing_ok=True)
+        listener = held.enter_context(socket.socket(socket.AF_UNIX))
+        with wire.address(self._state_dir) as name:
+            listener.bind(name)
+        held.callback(path.unlink, missing_ok=True)
+        path.chmod(0o660)  # before listen(), so nobody gets in under the umask's mode
+        listener.listen(4 * MAX_CLIENTS)
+        return listener
+
+    def _listen_off_disk(self, held: ExitStack) -> socket.socket:
+        listener = held.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            listener.bind(wire.spare_address(self._state_dir))
+        except OSError as error:  # with no folder to lock, the name is the lock
+            raise BlockingIOError if error.errno == errno.EADDRINUSE else error from None
+        listener.listen(4 * MAX_CLIENTS)
+        self._on_spare = True
+        return listener
+
+    def _accept(self, listener: socket.socket) -> None:
+        while not self._closing.is_set():
+            try:
+                peer, _ = listener.accept()
+            except OSError:  # closing, or out of descriptors for now
+                self._closing.wait(0.5)
+                continue
+            if self._places.acquire(blocking=False):
+                threading.Thread(target=self._serve, args=(peer,), name="control-client", daemon=True).start()
+                continue
+            with peer, suppress(OSError):
+                peer.setblocking(False)
+                peer.send(
+                    _refusal(EarshotError(f"Earshot is busy with {MAX_CLIENTS} requests.", "Try again."))
+                )
+
+    def _serve(self, peer: socket.socket) -> None:
+        try:
+            with peer, suppress(OSError):
+                try:
+                    if self._on_spare and wire.peer_user(peer) not in (0, os.geteuid()):
+                        raise EarshotError("You may not use the control socket.", "Use sudo.")
+                    reply = self._answer(wire.receive(peer, CLIENT_TIMEOUT_S))
+                except EarshotError as error:
+                    reply = _refusal(error)
+                peer.settimeout(CLIENT_TIMEOUT_S)
+                peer.sendall(reply)
+        finally:
+            self._places.release()
+
+    def _answer(self, message: dict[str, Any]) -> bytes:
+        action, args = message.get("action"), message.get("args", {})
+        if not isinstance(action, str) or not isinstance(args, dict):
+            raise UsageError("A request needs a text `action` and an object `args`.")
+        if action not in self._handlers:
+            raise UsageError(
+                f"The running Earshot has no action {action[:40]!r}.", "Restart it if it is an older release."
+            )
+        try:
+            return wire.encode({"result": self._handlers[action](args)})
+        except EarshotError:
+            raise
+        except Exception:
+            log.exception("The control action %s failed", action)
+            raise EarshotError(f"Earshot failed to carry out {action}.", "Its log has the details.") from None

@@ -1,0 +1,225 @@
+"""All of the doctor's checks, put together: for the command line, and for a daemon that examines itself."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from device.api.mqtt import link
+from device.diagnose.doctor import host, services
+from device.diagnose.doctor.card_tests import CardTests, Document
+from device.diagnose.doctor.checks import (
+    Check,
+    Fail,
+    Probe,
+    Skip,
+    Warn,
+    attempt,
+    in_background,
+    once,
+    run_all,
+)
+from device.diagnose.doctor.network import NetworkChecks
+from device.diagnose.doctor.sound import SoundChecks
+from device.diagnose.machine import Machine
+from device.diagnose.scrub import Scrubber
+from device.messages.errors import EarshotError
+from device.settings import paths as places
+from device.settings.schema import Settings
+from device.settings.secrets import mask_url, secrets
+from device.settings.walk import leaves
+from device.system.board.panel import Buttons, Panel
+from device.system.control import NoDaemon, request
+from device.system.workers.worker import Worker
+
+STATUS_S, CARD_S = 4.0, 10.0
+UNIT = "etc/systemd/system/earshot.service"
+_READ_LOG = "`sudo journalctl -u earshot -n 30`"
+
+
+def broker(settings: Settings) -> str:
+    if not settings.mqtt.url:
+        raise Skip("mqtt.url is not set")
+    try:
+        link.probe(settings)
+    except EarshotError as error:
+        code = services.code_of(error, "login_refused" if "mqtt.password" in error.fix else "unreachable")
+        raise Fail(code, error.cause, f"{error.fix} {services.EDIT}") from None
+    return f"{mask_url(settings.mqtt.url)} accepts this device"
+
+
+class Holder:
+    """Whoever has the card and the pins. This one is the daemon behind a control socket, if one runs."""
+
+    def __init__(self, settings: Settings, state_dir: Path, deadline: float) -> None:
+        self.settings, self.state_dir, self._deadline = settings, state_dir, deadline
+        self._child = Worker("The sound test", "device.diagnose.doctor.card_child")
+        self._status = once(partial(request, state_dir, "status", timeout_s=STATUS_S))
+
+    def health(self) -> Document | None:
+        """None if no daemon runs."""
+        try:
+            return self._status()
+        except NoDaemon:
+            return None
+
+    def known(self) -> Document | None:
+        try:
+            return self.health()
+        except EarshotError:  # it may hold the card, and it may be muted
+            raise Skip("the daemon cannot be asked") from None
+
+    def ask(self, what: str, args: Document) -> Document:
+        args, left_s = args | {"what": what}, max(0.1, self._deadline - time.monotonic())
+        if self.known() is not None:
+            return request(self.state_dir, "doctor", args, left_s)
+        args["dirs"] = [str(self.state_dir), self.settings.device.state_dir]
+        call = partial(self._child.call, args, msgspec.json.encode(self.settings), left_s)
+        try:
+            return in_background(call).result(min(left_s - 0.2, CARD_S) if what == "look" else left_s)[0]
+        except (TimeoutError, EarshotError) as error:
+            how = "hangs" if isinstance(error, TimeoutError) else f"fails ({error.cause.rstrip('.')})"
+            fix = "Plug the card in again, or restart the sound server. `sudo dmesg` shows USB errors."
+            raise Fail("card_hangs", f"The sound system {how} when the card is used.", fix) from None
+
+    def close(self) -> None:
+        with suppress(TimeoutError):  # a process inside a dead driver cannot even be killed
+            in_background(self._child.close).result(0.5)
+
+
+class Inside(Holder):
+    """The daemon, seen from within."""
+
+    def __init__(self, rig: CardTests, health: Document, deadline: float) -> None:
+        super().__init__(rig.settings, Path(rig.settings.device.state_dir), deadline)
+        self._rig, self._health = rig, health
+
+    def health(self) -> Document:
+        return self._health
+
+    def ask(self, what: str, args: Document) -> Document:
+        if what != "service":
+            return self._rig.answer(what, args)
+        probe = service_probes(self.settings).get(section := str(args.get("section")))
+        if not probe or not has_key(self.settings, section):
+            return {}
+        return {"check": report(self.settings, [attempt(section, probe)])["checks"][0]}
+
+
+def _daemon(holder: Holder, machine: Machine) -> str:
+    try:
+        health = holder.health()
+    except EarshotError as error:
+        if error.fix == "Use sudo.":
+            raise Fail("no_permission", error.cause, "Run `sudo earshot doctor`.") from None
+        fix = f"Read {_READ_LOG}, then run `sudo systemctl restart earshot`."
+        raise Fail("no_answer", error.cause, fix) from None
+    if health is None and holder.state_dir == places.SERVICE_STATE_DIR and machine.has(UNIT):
+        fix = f"Run `sudo systemctl start earshot`. If it stops again, {_READ_LOG} says why."
+        raise Fail("not_running", "The service is installed, but it is not running.", fix)
+    if health is None:
+        raise Skip("not running, so the doctor opens the card itself")
+    if problems := " ".join(problem["message"] for problem in health["problems"]):
+        raise Warn("unhealthy", problems, f"See the other checks, and {_READ_LOG}.")
+    return f"{health['state']}, version {health['version']}"
+
+
+def _gpio(holder: Holder) -> str:
+    gpio = holder.settings.gpio
+    if not gpio.pins():
+        raise Skip("no pins are set")
+    if (health := holder.known()) and health.get("partial"):
+        raise Skip("only the health document tells")
+    if health is not None:
+        problem = next((p["message"] for p in health["problems"] if p["code"] == "gpio_unavailable"), None)
+    else:
+        with closing(
+            Panel(gpio, Buttons(lambda _: None, lambda: None, lambda _: None, lambda: None))
+        ) as panel:
+            panel.start()
+            problem = panel.problem
+    if problem:
+        raise Fail("gpio", problem, "`gpioinfo` lists the chips and who holds each pin; see docs/wiring.md.")
+    return ", ".join(f"{name} on {pin}" for name, pin in gpio.pins().items())
+
+
+def _service(holder: Holder, section: str, own: Probe) -> str:
+    """A key in a systemd credential is the daemon's alone, so then the daemon makes the request."""
+    try:
+        return own()
+    except EarshotError as error:
+        keyless = "needs a key" in error.cause or getattr(error, "code", "") in (
+            "key_refused",
+            "login_refused",
+        )
+        if not keyless or has_key(holder.settings, section):
+            raise
+        answer: Document = {}
+        with suppress(EarshotError, Skip):
+            answer = holder.ask("service", {"section": section}) if holder.known() is not None else {}
+        if "check" not in answer:
+            raise
+    check = Check(**answer["check"])
+    if check.status in ("warn", "fail"):
+        raise (Warn if check.status == "warn" else Fail)(check.code, check.detail, check.fix)
+    return f"{check.detail}, with the daemon's key"
+
+
+def has_key(settings: Settings, section: str) -> bool:
+    values = dict(leaves(settings))
+    return bool(values.get(f"{section}.api_key") or values.get(f"{section}.password"))
+
+
+def service_probes(settings: Settings) -> dict[str, Probe]:
+    """Each service by its section, and "mqtt". `checks.attempt(name, probe)` runs one."""
+    return services.probes(settings) | {"mqtt": partial(broker, settings)}
+
+
+def report(settings: Settings, results: list[Check]) -> Document:
+    clean = Scrubber(secrets(settings)).known
+    checks = [asdict(replace(one, detail=clean(one.detail), fix=clean(one.fix))) for one in results]
+    return {"schema": 1, "ok": all(one.status != "fail" for one in results), "checks": checks}
+
+
+def _late_copy(settings: Settings, check: Check) -> Check:
+    """Beside a healthy daemon, a second copy of its model that is late shows only a busy processor."""
+    local = {"asr": settings.asr.provider == "local", "tts": settings.tts.provider == "piper"}
+    if check.code != "timeout" or not local.get(check.name):
+        return check
+    detail = "A second copy of the model did not answer in time. The daemon reports no fault in its own."
+    return Check(check.name, "warn", detail, "Look for a busy process in `top`.", "slow")
+
+
+def check_up(
+    holder: Holder,
+    deadline: float,
+    tests: tuple[str, ...] = (),
+    tell: Callable[[str], None] = lambda _: None,
+    machine: Machine | None = None,
+) -> Document:
+    """With `tests` ("loopback", "listen"), only the sound is checked: the rest would disturb them."""
+    settings, machine = holder.settings, machine or Machine()
+    sound = SoundChecks(settings, machine, holder.ask)
+    probes = {"daemon": partial(_daemon, holder, machine)} | sound.probes()
+    if tests:
+        basics = in_background(partial(run_all, probes, deadline))
+        tested = [one for name in tests for one in getattr(sound, name)(tell, deadline)]
+        return report(settings, basics.result() + tested)
+    probes["models"] = partial(host.models, settings)
+    probes |= {name: partial(_service, holder, name, own) for name, own in service_probes(settings).items()}
+    probes["fallback_voice"] = partial(services.last_voice, settings)
+    probes |= NetworkChecks(settings, machine).probes()
+    probes |= {
+        "wifi": partial(host.wifi, machine),
+        "gpio": partial(_gpio, holder),
+        "power": partial(host.power, machine),
+        "heat": partial(host.heat, machine),
+        "disk": partial(host.disk, holder.state_dir, Path(settings.models.dir)),
+    }
+    results = run_all(probes, deadline)
+    healthy = results[0].status == "ok"
+    return report(settings, [_late_copy(settings, one) if healthy else one for one in results])

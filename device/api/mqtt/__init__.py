@@ -1,0 +1,1 @@
+"""The speaker's side of MQTT: health, turns, commands and pushed settings."""

@@ -1,0 +1,253 @@
+"""Takes commands from `cmd`, runs each once even across a restart, and publishes its result."""
+
+import hashlib
+import logging
+import threading
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from device.api.mqtt.envelope import CommandRefused, peek, unpack
+from device.api.mqtt.link import MqttLink, RateLimit
+from device.messages.errors import EarshotError, UsageError
+from device.settings.schema import DeviceSettings
+from device.system.mqtt.messages import (
+    LONGEST_SIGNED_LIFE_S,
+    CommandMessage,
+    Result,
+    encode,
+    refused,
+    succeeded,
+)
+from device.system.store.document import Document
+
+MOST_IDS = 500  # unsigned ones, and as many signed: a flood of the first cannot push out the second
+LARGEST_RESULT_BYTES = 400
+
+
+class SeenCommand(msgspec.Struct, array_like=True):
+    expires: float = 0
+    result: Result | None = None
+
+
+class SeenCommands(msgspec.Struct):
+    version: Literal[1] = 1
+    unsigned: dict[str, SeenCommand] = {}
+    signed: dict[str, SeenCommand] = {}
+    forgotten_until: float = 0  # the latest expiry of a signed one that was pushed out; it needs no clock
+
+
+def _key(command_id: object) -> str:
+    return hashlib.sha256(str(command_id).encode()).hexdigest()[:20]
+
+
+class CommandDeduplicator:
+    """One write for each command, before it runs. Its result follows with the next write."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._document = Document(state_dir / "commands", SeenCommands)
+        self._results: dict[str, Result] = {}
+
+    def take(self, command: CommandMessage, signed: bool) -> Result | None:
+        """None if it is new, else what came of it the first time."""
+        key = _key(command.id)
+        with self._document.editing() as taken:
+            if entry := taken.signed.get(key) or taken.unsigned.get(key):
+                why = "This id was taken before, but the speaker stopped before it noted the outcome."
+                result = self._results.get(key) or entry.result or refused(command.id, "interrupted", why)
+                return msgspec.structs.replace(result, id=command.id, repeated=True)
+            expires = command.expires_at.timestamp() if signed and command.expires_at else 0
+            if signed and expires <= taken.forgotten_until:
+                cause = "So many signed commands have come that this one might be a replay."
+                raise CommandRefused("expired", cause, "Sign a new one, with a later expires_at.")
+            self._store_results(taken)
+            entries = taken.signed if signed else taken.unsigned
+            if len(entries) >= MOST_IDS:
+                oldest = entries.pop(min(entries, key=lambda name: entries[name].expires))
+                taken.forgotten_until = max(taken.forgotten_until, oldest.expires)
+            entries[key] = SeenCommand(expires)
+        return None
+
+    def note(self, result: Result) -> None:
+        brief = msgspec.structs.replace(result, id=None)
+        if len(encode(brief)) > LARGEST_RESULT_BYTES:
+            brief.result, brief.error = ({}, None) if brief.ok else (None, (brief.error or "")[:100])
+        self._results[_key(result.id)] = brief
+
+    def close(self) -> None:
+        if self._results:
+            with self._document.editing() as taken:
+                self._store_results(taken)
+
+    def _store_results(self, taken: SeenCommands) -> None:
+        while self._results:
+            key, result = self._results.popitem()
+            if entry := taken.signed.get(key) or taken.unsigned.get(key):
+                entry.result = result
+
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 64  # in each lane
+BURST, PER_S = 60, 2  # each command is a write to the flash card
+CLOCK_SLACK_S = 300
+
+T = TypeVar("T")
+
+
+class Ongoing(NamedTuple):
+    """A result for now. Each of the `steps` gives a later one if it fails, or if it has a result to give."""
+
+    result: dict[str, Any]
+    steps: Mapping[Future[None], dict[str, Any] | None]
+
+
+class Handler(NamedTuple):
+    """How one action is carried out. `run` gets the arguments, and whether they are signed."""
+
+    run: Callable[[dict[str, Any], bool], dict[str, Any] | Ongoing]
+    lane: str = "quick"  # those of one lane run in order, and no lane waits for another
+    late: Callable[[dict[str, Any], bool], dict[str, Any]] | None = None  # if it was not sent while online
+
+
+def arguments(args: Mapping[str, Any], kind: type[T]) -> T:
+    try:
+        return msgspec.convert(args, kind, strict=False)
+    except msgspec.ValidationError as error:
+        fields = ", ".join(getattr(kind, "__struct_fields__", ())) or "no arguments"
+        raise UsageError(f"Wrong arguments: {str(error)[:200]}.", f"It takes {fields}.") from None
+
+
+def missed() -> CommandRefused:
+    return CommandRefused("expired", "The speaker was offline or starting when this was sent.", "Send anew.")
+
+
+def _check_time(command: CommandMessage, signed: bool) -> None:
+    if command.expires_at is None:
+        if signed:
+            raise CommandRefused("malformed", "A signed command must expire.", "Add expires_at.")
+        return
+    now = datetime.now(UTC)
+    left_s, clock = (command.expires_at - now).total_seconds(), f"{now:%Y-%m-%dT%H:%M:%SZ}"
+    if left_s <= 0:
+        raise CommandRefused(
+            "expired", f"The command has expired: this speaker's clock says {clock}.", "Send anew."
+        )
+    if signed and left_s > LONGEST_SIGNED_LIFE_S + CLOCK_SLACK_S:
+        cause = f"A signed command may live for a day at most, and this speaker's clock says {clock}."
+        raise CommandRefused("malformed", cause, "Give an earlier expires_at, or set the clock.")
+
+
+def _failure(command_id: str | int | None, error: EarshotError) -> Result:
+    code = "bad_arguments" if isinstance(error, UsageError) else "failed"
+    return refused(command_id, error.code if isinstance(error, CommandRefused) else code, str(error)[:2000])
+
+
+class CommandRunner:
+    def __init__(
+        self,
+        device: DeviceSettings,
+        keys: Callable[[], Collection[str]],
+        handlers: Mapping[str, Handler],
+        link: MqttLink,
+        on_done: Callable[[], None],
+    ) -> None:
+        self._device, self._keys, self._handlers = device, keys, handlers
+        self._link, self._on_done = link, on_done
+        self._ledger = CommandDeduplicator(Path(device.state_dir))
+        self._paces = {signed: RateLimit(BURST, PER_S) for signed in (False, True)}
+        self._lanes = {one.lane: ThreadPoolExecutor(1, f"cmd-{one.lane}") for one in handlers.values()}
+        self._lock = threading.Lock()
+        self._open: dict[str, tuple[CommandMessage, str]] = {}  # by id, with its lane
+        self._ongoing: dict[Future[None], str | int] = {}  # the command's id, by step
+        self._closed = False
+
+    def busy(self, lane: str | None = None) -> bool:
+        """Whether a command still waits for its result."""
+        with self._lock:
+            return any(lane in (None, its) for _, its in self._open.values())
+
+    def on_message(self, payload: bytes, retained: bool = False, late: bool = False) -> None:
+        try:
+            if retained:
+                cause = "A retained command would run again at every connection."
+                raise CommandRefused(
+                    "retained", cause, "Clear it with an empty retained message, and send it plainly."
+                )
+            self._admit(*unpack(payload, CommandMessage, self._device, self._keys), late)
+        except CommandRefused as refusal:
+            log.debug("A command is refused: %s", refusal.cause)
+            # Unacknowledged, so that a flood of refusals cannot fill the queue that real results need.
+            self._link.send("result", _failure(peek(payload, "id"), refusal))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, unfinished, self._open = True, self._open, {}
+            ongoing, self._ongoing = set(self._ongoing.values()), {}
+        for command_id in (*(command.id for command, _ in unfinished.values()), *ongoing):
+            self._ledger.note(result := refused(command_id, "interrupted", "The speaker is stopping."))
+            self._link.deliver("result", result)
+        for lane in self._lanes.values():
+            lane.shutdown(wait=False, cancel_futures=True)
+        self._ledger.close()
+
+    def _admit(self, command: CommandMessage, signed: bool, late: bool) -> None:
+        _check_time(command, signed)
+        if not (handler := self._handlers.get(command.action)):
+            cause = f"There is no action {command.action[:40]!r}."
+            raise CommandRefused("unknown_action", cause, f"Use one of: {', '.join(self._handlers)}.")
+        if late:
+            if not handler.late:
+                raise missed()
+            handler = handler._replace(run=handler.late)
+        with self._lock:
+            if str(command.id) in self._open:  # its one result is still to come
+                return
+            waiting = sum(lane == handler.lane for _, lane in self._open.values())
+            if self._closed or waiting >= MOST_WAITING or not self._paces[signed].take():
+                raise CommandRefused("busy", "Too many commands have come at once.", "Send it again later.")
+            self._open[str(command.id)] = (command, handler.lane)
+            self._lanes[handler.lane].submit(self._carry_out, command, signed, handler)
+
+    def _carry_out(self, command: CommandMessage, signed: bool, handler: Handler) -> None:
+        earlier, outcome = None, Ongoing({}, {})
+        try:
+            _check_time(command, signed)  # it may have waited
+            earlier = self._ledger.take(command, signed)
+            if not earlier:
+                answer = handler.run(command.args or {}, signed)
+                outcome = answer if isinstance(answer, Ongoing) else Ongoing(answer, {})
+            result = earlier or succeeded(command.id, outcome.result)
+        except EarshotError as error:
+            result = _failure(command.id, error)
+        except Exception:
+            log.exception("The command %s failed", command.action)
+            result = refused(command.id, "failed", "Earshot failed to carry it out. Its log has the details.")
+        if not earlier:
+            self._ledger.note(result)
+            log.info("Command %s (%s): %s", command.action, command.id, result.code or "done")
+        with self._lock:  # so that whoever finds the lane free knows that the result is on its way
+            if self._open.pop(str(command.id), None):
+                self._link.deliver("result", result)
+                self._ongoing |= dict.fromkeys(outcome.steps, command.id)
+        for step, later in outcome.steps.items():
+            step.add_done_callback(partial(self._follow_up, later))
+        self._on_done()
+
+    def _follow_up(self, later: dict[str, Any] | None, step: Future[None]) -> None:
+        with self._lock:
+            if (command_id := self._ongoing.pop(step, None)) is None:
+                return
+        if isinstance(error := step.exception(), EarshotError):
+            result = _failure(command_id, error)
+        elif later is not None:
+            result = succeeded(command_id, later)
+        else:
+            return
+        self._ledger.note(result)
+        self._link.deliver("result", result)

@@ -1,0 +1,159 @@
+"""Keeps the fleet's settings. Each change is on trial until it has shown that the speaker still works."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from device.messages.errors import EarshotError, UsageError
+from device.messages.health import Pushed
+from device.settings import pushed
+from device.settings.pushed import UNSIGNED, Probation, PushedFile, Values
+from device.system.mqtt.messages import Wanted
+from device.system.store.files import lock_within, opened_folder, write_atomically
+
+log = logging.getLogger(__name__)
+
+MOST_STARTS = 3  # on trial: its own, and two more for power cuts
+
+
+class PushedSettings:
+    """For one thread at a time. A change reaches the disk before it takes effect."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._path = pushed.path_in(state_dir)
+        try:
+            self._stored = pushed.read(state_dir)
+        except UsageError:  # loading has reported it
+            self._stored = PushedFile()
+
+    @property
+    def trial(self) -> Probation | None:
+        return self._stored.trial
+
+    @property
+    def values(self) -> Values:
+        return self._stored.values
+
+    def status(self) -> Pushed:
+        now = self._stored
+        return Pushed("trial" if now.trial else now.outcome, now.revision, now.rolled_back, now.error)
+
+    def is_new(self, wanted: Wanted, signed: bool) -> bool:
+        return wanted.revision > (self._stored.seen_signed if signed else self._stored.seen)
+
+    def is_latest(self, wanted: Wanted) -> bool:
+        """Of the signed ones."""
+        return wanted.revision >= self._stored.seen_signed
+
+    def after(self, changes: Mapping[str, Any], whole: bool, signed: bool) -> Values:
+        """The values as they would be. Leaving a setting out is a change too, so it may need a signature."""
+        old = self.values
+        kept = [
+            key for key in old.wanted if key not in changes and not (whole and (signed or key in UNSIGNED))
+        ]
+        dropped = set(old.wanted) - set(kept)
+        merged = {key: value for key, value in old.settings.items() if key not in dropped} | dict(changes)
+        settings = {key: value for key, value in merged.items() if value is not None}
+        return Values(settings, kept + [key for key in changes if whole and key in settings])
+
+    def begin(
+        self,
+        values: Values,
+        changed: Iterable[str],
+        excused: Iterable[str],
+        revision: int | None,
+        signed: bool,
+    ) -> None:
+        """A change during a trial joins it, so what the speaker goes back to has always been proven."""
+        try:
+            pushed.read(self._path.parent)
+        except UsageError as error:  # a damaged file may be replaced
+            if isinstance(error, pushed.NewerFormat):
+                raise EarshotError(error.cause, error.fix) from None
+        old = self._stored
+        trial = old.trial or Probation(old.values, sorted(excused), [])
+        trial = replace(trial, changed=sorted({*trial.changed, *changed}), starts=0)
+        new = replace(old, values=values, trial=replace(trial, revision=revision or trial.revision))
+        if revision:
+            new.seen, new.seen_signed = revision, revision if signed else old.seen_signed
+            new.rolled_back = None if old.rolled_back == revision else old.rolled_back
+        new.outcome, new.error = "settled", None
+        try:
+            self._write(new if trial.changed else _passed(new))
+        except OSError as error:
+            cause = f"The settings cannot be saved: {error.strerror}."
+            raise EarshotError(cause, "Check the speaker's disk.") from None
+
+    def confirm(self) -> None:
+        log.info("The fleet's settings have passed their trial")
+        self._write_or_hold(_passed(self._stored))
+
+    def roll_back(self, why: str) -> bool:
+        """False if there is no trial, or the disk keeps the bad values."""
+        if not (trial := self.trial):
+            return False
+        log.warning("The fleet's settings are rolled back. %s", why)
+        undone = replace(self._stored, values=trial.good, trial=None, outcome="rolled_back", error=why[:500])
+        return self._write_or_hold(replace(undone, rolled_back=trial.revision or undone.rolled_back))
+
+    def refuse(self, revision: int | None, why: str) -> None:
+        """Not saved: a retained `wanted` comes again at each connection."""
+        if revision is not None and revision <= self._stored.seen_signed:
+            return  # taken long ago, perhaps under a key that has since been rotated
+        if self._stored.error != why[:500]:
+            log.warning("The wanted settings are refused. %s", why)
+        self._stored = replace(self._stored, outcome="refused", rolled_back=revision, error=why[:500])
+
+    def count_start(self) -> bool:
+        """True if that rolled the trial back: a crash or a hang leaves no other sign."""
+        if not (trial := self.trial):
+            return False
+        if trial.starts >= MOST_STARTS:
+            return self.roll_back(f"The speaker started {trial.starts} times without passing the trial.")
+        self._write_or_hold(replace(self._stored, trial=replace(trial, starts=trial.starts + 1)))
+        return False
+
+    def _write(self, stored: PushedFile) -> None:
+        data = msgspec.json.encode(stored)
+        if len(data) > pushed.LARGEST_BYTES:
+            raise UsageError("The pushed settings have grown too large.", "Take some back with null.")
+        write_atomically(self._path, data, 0o600)
+        self._stored = stored
+
+    def _write_or_hold(self, stored: PushedFile) -> bool:
+        self._stored = stored
+        try:
+            self._write(stored)
+        except OSError as error:
+            log.warning("Cannot save %s: %s", self._path, error.strerror)
+            return False
+        return True
+
+
+def _passed(stored: PushedFile) -> PushedFile:
+    return replace(stored, trial=None, revision=(stored.trial and stored.trial.revision) or stored.revision)
+
+
+def _in_use(state_dir: Path) -> bool:
+    with opened_folder(state_dir) as folder:
+        return not lock_within(folder, 0)
+
+
+def start_or_roll_back(state_dir: Path, start: Callable[[], bool]) -> bool:
+    """Whether to start again: as `start` says, or because settings on trial have made it fail."""
+    pushes = PushedSettings(state_dir)
+    if not pushes.trial or _in_use(state_dir):  # a second daemon's failure says nothing of them
+        return start()
+    if pushes.count_start():
+        return True
+    try:
+        return start()
+    except Exception as error:
+        why = error if isinstance(error, EarshotError) else f"It crashed ({type(error).__name__})."
+        if PushedSettings(state_dir).roll_back(f"The speaker did not start. {why}"):
+            return True
+        raise

@@ -1,0 +1,91 @@
+"""What the recognisers that do not stream have in common."""
+
+import threading
+from abc import abstractmethod
+
+from device.asr.base import LONGEST_S, MAX_TEXT, RecognitionStream, Transcript
+from device.messages.base import RATE
+from device.messages.errors import Cancelled, Fault, ServiceError
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint
+
+REQUEST_TIMEOUT_S = 30.0  # the last resort: a caller gives up sooner, and closes the stream
+
+
+class BatchStream(RecognitionStream):
+    """Each flush recognises everything from the start, so a pause costs no context.
+
+    One request runs at a time. Of the flushes that come meanwhile, only the newest is served.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._cancel = Cancel()
+        self._changed = threading.Condition()
+        self._pcm = bytearray()
+        self._wanted = -1  # bytes
+        self._working = self._overflowed = False
+        self._result: Transcript | None = None
+        self._error: ServiceError | None = None
+
+    @abstractmethod
+    def _recognise(self, pcm: bytes) -> str:
+        """Runs on a thread of its own, and must stop when `_cancel` fires."""
+
+    def send(self, pcm: bytes) -> None:
+        with self._changed:
+            if self._error:
+                raise self._error
+            room = 2 * RATE * LONGEST_S - len(self._pcm)
+            self._overflowed |= len(pcm) > room
+            self._pcm += pcm[:room]
+
+    def flush(self) -> None:
+        with self._changed:
+            if self._overflowed:
+                fix = "Lower turn.max_utterance_s."
+                raise self._endpoint.error(
+                    Fault.BAD_REQUEST, f"is given at most {LONGEST_S} s at once", fix=fix
+                )
+            if self._wanted == len(self._pcm):
+                return
+            self._wanted = len(self._pcm)
+            if not self._working:
+                self._working = True
+                threading.Thread(
+                    target=self._work, args=(bytes(self._pcm),), name="asr-ask", daemon=True
+                ).start()
+
+    def read(self, timeout_s: float) -> Transcript | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._result or self._error or self._cancel.fired, timeout_s)
+            if self._cancel.fired:
+                raise EOFError
+            result, self._result = self._result, None
+            if self._error and not result:
+                raise self._error
+            return result
+
+    def close(self) -> None:
+        self._cancel.fire()
+        with self._changed:
+            self._changed.notify_all()
+
+    def _work(self, pcm: bytes) -> None:
+        try:
+            while True:
+                if len(text := self._recognise(pcm).strip() if pcm else "") > MAX_TEXT:
+                    raise self._endpoint.error(Fault.BAD_REPLY, f"sent over {MAX_TEXT} characters")
+                with self._changed:
+                    self._result = Transcript(text, "", len(pcm) // 2, final=True)
+                    self._changed.notify_all()
+                    if self._wanted == len(pcm):
+                        self._working = False
+                        return
+                    pcm = bytes(self._pcm[: self._wanted])
+        except ServiceError as error:
+            with self._changed:
+                self._error = error
+                self._changed.notify_all()
+        except Cancelled:
+            pass

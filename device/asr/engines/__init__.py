@@ -1,0 +1,1 @@
+"""The local speech recognition models, which run in a child process."""

@@ -1,0 +1,192 @@
+"""Moonshine on bare onnxruntime."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import exp, inf
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device.asr.engines.model_files import moonshine_files
+from device.system.workers.onnx import open_session
+
+RATE = 16_000
+START, END = 1, 2
+FIRST_SPECIAL = 32_000
+TOKENS_PER_S = 6.5  # faster than anyone talks; more means that the decoder is looping
+SILENCE = 3200  # samples added: the model mishears a last word that lies close to the end
+LEVEL = 0.07  # of full scale; the model mishears soft speech
+MOST_KEPT = 24
+BEAM = 4
+BEAM_NATS, ENDED_NATS = 3.0, 1.0  # how far a reading may fall behind the best, and behind one that has ended
+
+_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: tuple[int, ...]
+    cost: float  # the negative log of its probability
+    cache: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class DecoderStep:
+    after: Hypothesis
+    costs: NDArray[np.float32]  # of each token that could come next
+    cache: dict[str, Any]
+
+    def take(self, token: int) -> Hypothesis:
+        return Hypothesis((*self.after.tokens, token), self.after.cost + float(self.costs[token]), self.cache)
+
+
+NOTHING = Hypothesis((), 0.0, {})
+
+
+def levelled(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """At one loudness, going by the 20 ms frames within 20 dB of the loudest."""
+    power = np.square(np.pad(samples, (0, 320 - len(samples) % 320))).reshape(-1, 320).mean(1)
+    return samples * np.float32(LEVEL / (np.sqrt(power[power >= power.max() / 100].mean()) + 1e-4))
+
+
+def letters(text: bytes) -> bytes:
+    return text.lower().translate(None, _NOT_LETTERS)
+
+
+def _promise(partial: tuple[Hypothesis, bytes]) -> float:
+    """Each letter still to be spelt will cost something too."""
+    return partial[0].cost + 2.0 * len(partial[1])
+
+
+def _read_vocabulary(path: Path) -> list[bytes]:
+    data, at, pieces = path.read_bytes(), 0, []
+    if path.suffix == ".json":
+        tokens = sorted(json.loads(data)["model"]["vocab"].items(), key=lambda item: item[1])
+        return [
+            bytes.fromhex(token[3:5]) if token.startswith("<0x") else token.encode() for token, _ in tokens
+        ]
+    while at < len(data):
+        size, at = data[at], at + 1
+        if size >= 128:
+            size, at = size - 128 + data[at] * 128, at + 1
+        pieces.append(data[at : at + size])
+        at += size
+    return pieces
+
+
+def _taken(session: Any, **inputs: Any) -> dict[str, Any]:
+    """Only some exports take attention masks."""
+    return {one.name: inputs[one.name] for one in session.get_inputs() if one.name in inputs}
+
+
+class Moonshine:
+    """An English model of any size, from the folder that holds it."""
+
+    def __init__(self, folder: Path) -> None:
+        encoder, decoder, tokenizer = moonshine_files(folder)
+        self._pieces = _read_vocabulary(tokenizer)
+        self._letters = [letters(piece) for piece in self._pieces[:FIRST_SPECIAL]]
+        self._encoder = open_session(encoder)
+        self._decoder = open_session(decoder)
+
+    def transcribe(self, samples: NDArray[np.float32]) -> str:
+        clip = self.encode(samples)
+        return clip.text([*clip.beam({})][-1].tokens)
+
+    def encode(self, samples: NDArray[np.float32]) -> "EncodedClip":
+        audio = np.pad(levelled(samples), (0, SILENCE))[None]
+        mask = np.ones(audio.shape, np.int64)
+        (hidden,) = self._encoder.run(None, _taken(self._encoder, input_values=audio, attention_mask=mask))
+        return EncodedClip(self._decoder, self._pieces, self._letters, hidden, mask)
+
+
+class EncodedClip:
+    """One recording, encoded once, from which any number of texts can be decoded."""
+
+    def __init__(
+        self, decoder: Any, pieces: list[bytes], spellings: list[bytes], hidden: Any, mask: NDArray[np.int64]
+    ) -> None:
+        self.seconds = (mask.size - SILENCE) / RATE
+        self._decoder, self.pieces = decoder, pieces
+        self._letters = spellings
+        self.opening = NOTHING  # what every reading begins with, which is left out of its text
+        self._names = [out.name.replace("present", "past_key_values") for out in decoder.get_outputs()[1:]]
+        _, heads, _, width = next(one.shape for one in decoder.get_inputs() if one.name == self._names[0])
+        self._feed: dict[str, Any] = dict.fromkeys(self._names, np.zeros((0, heads, 1, width), np.float32))
+        self._feed |= _taken(decoder, encoder_hidden_states=hidden, encoder_attention_mask=mask)
+
+    def text(self, tokens: tuple[int, ...]) -> str:
+        own = tokens[len(self.opening.tokens) :]
+        text = b"".join(self.pieces[token] for token in own if END < token < FIRST_SPECIAL)
+        return text.decode(errors="ignore").replace("▁", " ").lstrip(" ,.!?" if self.opening.tokens else " ")
+
+    def confidence(self, reading: Hypothesis) -> float:
+        """The geometric mean of its own tokens' probabilities."""
+        return exp(-reading.cost / (len(reading.tokens) - len(self.opening.tokens)))
+
+    def begin_with(self, phrase: str) -> None:
+        """The recording is known to open with this phrase, however that sounds."""
+        self.opening = replace(self.forced(phrase), cost=0.0)
+
+    def steps(self, readings: Sequence[Hypothesis]) -> list[DecoderStep]:
+        """For readings of one length. Sixteen at once take about four times as long as one."""
+        first = readings[0]
+        feed = self._feed | {name: np.concatenate([r.cache[name] for r in readings]) for name in first.cache}
+        feed["input_ids"] = np.array([reading.tokens[-1:] or (START,) for reading in readings])
+        feed["use_cache_branch"] = np.array([bool(first.tokens)])
+        logits, *outputs = self._decoder.run(None, feed)
+        cache = dict(zip(self._names, outputs, strict=True))
+        if not first.tokens:  # the encoder's half of the cache is only valid on the first step
+            self._feed |= cache
+            logits[:, -1, END] = -np.inf  # the larger model would give up on most short utterances
+        costs = logits[:, -1].max(1, keepdims=True) - logits[:, -1]
+        costs += np.log(np.exp(-costs).sum(1, keepdims=True))
+        own = {name: part for name, part in cache.items() if "decoder" in name}
+        return [
+            DecoderStep(reading, costs[row], {name: part[row : row + 1] for name, part in own.items()})
+            for row, reading in enumerate(readings)
+        ]
+
+    def forced(self, phrase: str) -> Hypothesis:
+        """The likeliest way to begin with this phrase, whatever its capitals and punctuation."""
+        wanted, found = letters(phrase.encode()), list[Hypothesis]()
+        beam = [(NOTHING, wanted)]
+        if not wanted:
+            return NOTHING
+        # A mark or a space has no letters, and may stand between two words.
+        parts = {token: part for token, part in enumerate(self._letters) if token > END and part in wanted}
+        for _ in range(len(wanted) + len(phrase.split())):
+            longer = [
+                (step.take(token), rest[len(part) :])
+                for step, (reading, rest) in zip(self.steps([one for one, _ in beam]), beam, strict=True)
+                for token, part in parts.items()
+                if rest.startswith(part) and (part or (reading.tokens and parts[reading.tokens[-1]]))
+            ]
+            found += [reading for reading, rest in longer if not rest]
+            limit = min((reading.cost for reading in found), default=inf)
+            beam = sorted(((r, rest) for r, rest in longer if rest and r.cost < limit), key=_promise)[:BEAM]
+            if not beam:
+                break
+        return min(found, key=lambda reading: reading.cost, default=replace(NOTHING, cost=inf))
+
+    def beam(self, keep: dict[tuple[int, ...], DecoderStep]) -> Iterator[Hypothesis]:
+        """The likeliest text, a token longer each time. Its first steps are left in `keep`.
+
+        Only close rivals are followed. Clear speech has none, and costs no more than a greedy search.
+        """
+        readings, ended = [self.opening], list[Hypothesis]()
+        for _ in range(4 + int(self.seconds * TOKENS_PER_S)):
+            steps = self.steps(readings)
+            if len(keep) < MOST_KEPT:
+                keep |= {step.after.tokens: step for step in steps}
+            longer = [s.take(int(token)) for s in steps for token in np.argpartition(s.costs, BEAM)[:BEAM]]
+            longer = sorted(longer, key=lambda reading: reading.cost)[:BEAM]
+            ended += [reading for reading in longer if reading.tokens[-1] == END]
+            limit = min([longer[0].cost + BEAM_NATS, *(reading.cost + ENDED_NATS for reading in ended)])
+            readings = [reading for reading in longer if reading.tokens[-1] != END and reading.cost < limit]
+            yield max(ended or longer, key=self.confidence)
+            if not readings:
+                return

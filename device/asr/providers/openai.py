@@ -1,0 +1,85 @@
+"""Any server that takes a file at OpenAI's /audio/transcriptions."""
+
+import time
+import uuid
+from urllib.parse import urlsplit
+
+import msgspec
+
+from device.asr.base import Capabilities, Recogniser, RecognitionStream
+from device.asr.batch import REQUEST_TIMEOUT_S, BatchStream
+from device.audio.convert import wav
+from device.messages.base import RATE
+from device.messages.errors import Fault
+from device.settings.schema import Language
+from device.settings.sections import AsrProvider, NetworkSettings
+from device.system.net.endpoint import Endpoint, explanation
+from device.system.net.http import HttpPool, ResponseBody
+
+URL = "https://api.openai.com/v1"
+LEAST_BYTES = 2 * RATE // 10  # a shorter file is refused
+MAX_REPLY_BYTES = 1 << 20
+
+
+class _Reply(msgspec.Struct):
+    text: str
+
+
+def takes_languages(model: str) -> bool:
+    """These models want a list, `languages`, in place of `language`."""
+    return model.startswith(("gpt-transcribe", "gpt-live-transcribe"))
+
+
+def _form(fields: dict[str, str], pcm: bytes) -> ResponseBody:
+    boundary = uuid.uuid4().hex
+    part = f"--{boundary}\r\nContent-Disposition: form-data; name="
+    head = "".join(f'{part}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
+    head += f'{part}"file"; filename="speech.wav"\r\nContent-Type: audio/wav\r\n\r\n'
+    data = head.encode() + wav(pcm.ljust(LEAST_BYTES, b"\0")) + f"\r\n--{boundary}--\r\n".encode()
+    return ResponseBody(f"multipart/form-data; boundary={boundary}", data)
+
+
+class _Upload(BatchStream):
+    def __init__(self, endpoint: Endpoint, pool: HttpPool, fields: dict[str, str]) -> None:
+        super().__init__(endpoint)
+        self._pool, self._fields = pool, fields
+
+    def _recognise(self, pcm: bytes) -> str:
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
+        with self._pool.post(
+            "/audio/transcriptions", _form(self._fields, pcm), self._cancel, deadline
+        ) as reply:
+            body = reply.read_up_to(MAX_REPLY_BYTES, deadline)
+            try:
+                return msgspec.json.decode(body, type=_Reply).text
+            except (ValueError, RecursionError):
+                raise self._endpoint.error(Fault.BAD_REPLY, "sent no transcript", explanation(body)) from None
+
+
+class OpenAiRecogniser(Recogniser):
+    def __init__(
+        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
+    ) -> None:
+        self._endpoint = Endpoint.of("The recogniser", section, settings, "http", URL, network)
+        is_vendor = self._endpoint.host == urlsplit(URL).hostname
+        self.traits = Capabilities(
+            opens_early=False,
+            flush_ends_stream=False,
+            flush_after_ms=300,  # each flush is paid for from the start of the utterance
+            packet_ms=20,
+            interims=False,
+            answers_every_flush=True,
+            final_timeout_s=4.0 if is_vendor else 10.0,
+        )
+        model = settings.model or ("gpt-transcribe" if is_vendor else "whisper-1")
+        hint = "languages[]" if takes_languages(model) else "language"
+        self._fields = {"model": model, "response_format": "json", hint: language}
+        self._pool = HttpPool(self._endpoint, network)
+
+    def open(self) -> RecognitionStream:
+        """Never fails: the connection is made while the person speaks, and first used by a flush."""
+        self._pool.warm()
+        return _Upload(self._endpoint, self._pool, self._fields)
+
+    def close(self) -> None:
+        self._pool.close()

@@ -1,0 +1,119 @@
+"""Builds the recognisers that the settings name. Each is imported only when it is chosen."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from device.asr.base import Capabilities, Recogniser, RecognitionStream
+from device.asr.engines.model_files import moonshine_files, whisper_vocabulary
+from device.asr.probe import probe
+from device.asr.providers.local import LocalRecogniser, WhisperRecogniser
+from device.messages.errors import UsageError
+from device.settings.providers import ASR
+from device.settings.schema import Settings
+from device.settings.sections import AsrProvider
+from device.settings.walk import sections
+from device.system.models.store import ModelStore, local_recogniser, recognisers
+from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
+from device.system.workers.lazy_model import LazyModel
+
+
+class LazyRecogniser(Recogniser):
+    def __init__(self, build: Callable[[], Recogniser], traits: Capabilities) -> None:
+        self.traits, self._standby = traits, LazyModel(build)
+
+    @property
+    def cold(self) -> bool:
+        return self._standby.cold
+
+    def start(self) -> None:
+        self._standby.get().start()
+
+    def open(self) -> RecognitionStream:
+        return self._standby.get().open()
+
+    def unload(self) -> None:
+        self._standby.unload()
+
+    def close(self) -> None:
+        self._standby.close()
+
+
+SHARE = 0.4  # of turn.first_audio_timeout_s
+
+
+def local_kind(table: AsrProvider, settings: Settings) -> type[LocalRecogniser]:
+    """Raises UsageError if the model is not whole, or does not know the device's language."""
+    model = local_recogniser(settings, table)
+    in_folder = os.path.isabs(model)
+    if whisper_vocabulary(Path(model)) if in_folder else model.startswith("whisper"):
+        return WhisperRecogniser
+    if in_folder:
+        moonshine_files(Path(model))
+    if settings.device.language != "en":
+        raise UsageError(f"asr.model: {model} knows only English.", "Use whisper-base or whisper-small.")
+    return LocalRecogniser
+
+
+def unknown_models(settings: Settings) -> Iterator[str]:
+    """A warning for each. It is no error, since the name may be left over from a cloud provider."""
+    for section, table in sections(settings.asr, "asr").items():
+        used = local_recogniser(settings, table)
+        if table.provider == "local" and table.model and table.model.lower() != used.lower():
+            yield (
+                f"{section}.model: there is no local recogniser {table.model[:60]!r}, so {used} is used. "
+                f"Write {', '.join(recognisers())}, or a folder's path that starts with / or ./ or ~."
+            )
+
+
+def recogniser_from(table: AsrProvider, settings: Settings, section: str = "asr") -> Recogniser:
+    """`section` is what errors call the table, such as "asr.fallback.1"."""
+    if table.provider == "local":
+        kind, model = local_kind(table, settings), local_recogniser(settings, table)
+        folder = Path(model) if os.path.isabs(model) else ModelStore(settings.models).path(model)
+        return kind(folder, settings.commands.file, settings.device.language)
+    build: Callable[..., Recogniser] = getattr(
+        import_module(f"device.asr.providers.{table.provider}"), ASR[table.provider].maker
+    )
+    return build(table, settings.device.language, settings.network, section)
+
+
+def roster_for(settings: Settings) -> FallbackChain[Recogniser]:
+    """The recogniser and its fallbacks. Nothing is loaded or connected."""
+    listed = sections(settings.asr, "asr")
+    if settings.asr.local_fallback and all(table.provider != "local" for table in listed.values()):
+        listed["asr.local_fallback"] = AsrProvider()
+    last = [*listed][-1]
+    return FallbackChain(
+        _provider(table, settings, section, section != last) for section, table in listed.items()
+    )
+
+
+def _provider(table: AsrProvider, settings: Settings, section: str, backed: bool) -> Provider[Recogniser]:
+    local, language = table.provider == "local", settings.device.language
+    share_s = SHARE * settings.turn.first_audio_timeout_s if backed and not local else None
+    limits = FallbackLimits.of(table.latency_budget_ms, share_s)
+    table = replace(table, connect_timeout_s=min(table.connect_timeout_s, limits.give_up_s))
+    build = partial(recogniser_from, table, settings, section)
+    service = (
+        LazyRecogniser(build, local_kind(table, settings).traits) if local and section != "asr" else build()
+    )
+    return Provider(
+        service, table.provider, section, lambda: probe(service, language, section, paced=True)[1], limits
+    )
+
+
+def probes(settings: Settings) -> dict[str, Callable[[], str]]:
+    """A real request for each table, by its section. It says how that went, or raises EarshotError."""
+
+    def attempt(table: AsrProvider, section: str) -> str:
+        with closing(recogniser_from(table, settings, section)) as recogniser:
+            text, seconds = probe(recogniser, settings.device.language, section)
+        return f"{table.provider} heard {text[:60]!r} in {seconds * 1000:.0f} ms"
+
+    return {at: partial(attempt, table, at) for at, table in sections(settings.asr, "asr").items()}

@@ -1,1 +1,0 @@
-"""The host: systemd, temperature, memory and disk."""

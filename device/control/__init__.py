@@ -1,1 +1,0 @@
-"""The socket through which the command line reaches the daemon."""

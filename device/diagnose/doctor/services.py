@@ -1,0 +1,73 @@
+"""A real request to each configured service, fallbacks too. Each check can be called alone."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from device.answer import build as llm
+from device.asr import registry as asr
+from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn
+from device.messages.errors import Caveat, EarshotError, Fault, ServiceError
+from device.settings.retired import Notice, notices
+from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
+from device.tts import registry as tts
+from device.tts.providers.espeak import EspeakVoice
+
+SLOW_MS = 3000
+EDIT = "Change it with `sudo earshot setup`."
+_IN_THE_SETTINGS = (Fault.KEY_REFUSED, Fault.BAD_REQUEST, Fault.BAD_REPLY)
+_AGAIN = "Then run `earshot doctor` again."
+_CODES = {
+    "dns": r"not found by name|does not resolve",
+    "clock": r"certificate.*(not valid yet|not yet valid)",
+    "tls": r"certificate|handshake",
+}
+
+
+def code_of(error: EarshotError, usual: str = "error") -> str:
+    """A service's fault, with a failed look-up and an early clock told apart from the rest."""
+    fault = error.fault if isinstance(error, ServiceError) else None
+    if fault in (None, Fault.UNREACHABLE, Fault.TLS):
+        for code, pattern in _CODES.items():
+            if re.search(pattern, error.cause):
+                return code
+    return fault.value if fault else usual
+
+
+def judged(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
+    try:
+        said = probe()
+    except ServiceError as error:
+        then = EDIT if error.fault in _IN_THE_SETTINGS else "" if "`" in error.fix else _AGAIN
+        raise Fail(code_of(error), error.cause, f"{error.fix} {then}".strip()) from None
+    if isinstance(said, Caveat):
+        raise Warn(said.code, str(said), said.fix)
+    if own := [notice for notice in retiring if notice.section == section]:
+        cause, fix = " ".join(notice.cause for notice in own), " ".join(notice.fix for notice in own)
+        raise Warn("retiring", f"{said}. {cause}", fix)
+    if (took := re.search(r"(\d+) ms$", said)) and int(took[1]) > SLOW_MS:
+        fix = f"If the round trip is good, choose a quicker {section}.model; `earshot bench` compares two."
+        raise Warn("slow", f"It works, but slowly: {said}.", fix)
+    return said
+
+
+def _no_llm() -> str:
+    raise Skip("llm.provider is none, so only commands are answered")
+
+
+def probes(settings: Settings) -> dict[str, Probe]:
+    """By section: "asr", "asr.fallback.1", "llm", "tts", ... Run one with `checks.attempt`."""
+    found = asr.probes(settings) | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
+    retiring = list(notices(settings))
+    return {section: partial(judged, section, probe, retiring) for section, probe in found.items()}
+
+
+def last_voice(settings: Settings) -> str:
+    try:
+        next(EspeakVoice(settings.device.language).speak("1", Cancel()))
+    except EarshotError as error:
+        raise Warn(
+            "missing", f"{error.cause} A failure may end in a tone, not in words.", error.fix
+        ) from None
+    return "espeak-ng speaks"

@@ -1,0 +1,1 @@
+"""Traces of turns: their format, storage and replay."""

@@ -1,0 +1,103 @@
+"""Cuts the core's endless steps into one take for each turn. It runs in the loop, and mostly appends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from device.core.conversation import Conversation
+from device.core.snapshot import snapshot
+from device.diagnose.tracing.format import NO_COMMAND, NO_WORDS
+from device.messages.attention import Muted, Pressed, Ring, Woke
+from device.messages.base import Command, Event
+from device.messages.listening import Listen, Prepare, StopListening
+from device.messages.replying import Read, Release, Report, Typed
+
+LEAD_STEPS = 64  # between two snapshots; an idle speaker takes two steps a second
+MOST_STEPS = 4096  # of one take: two minutes of frames
+
+Stepped = tuple[float, Event, Sequence[Command]]
+
+
+@dataclass
+class TurnSteps:
+    core: Any  # the snapshot from before the first step
+    steps: list[Stepped]
+    first: int
+    whole: bool = True
+    woken: bool = False
+    listen: Listen | None = None
+    report: Report | None = None
+    notes: dict[str, Any] = field(default_factory=dict)  # for whoever records it
+
+    @property
+    def outcome(self) -> str:
+        return self.report.outcome.value if self.report else NO_COMMAND if self.woken else NO_WORDS
+
+
+class TraceSplitter:
+    """Takes overlap: while one is `answering`, the next may be `asking`."""
+
+    def __init__(self, core: Conversation) -> None:
+        self._core = core
+        self._base = snapshot(core)
+        self._lead: list[Stepped] = []
+        self._listening = False
+        self.asking: TurnSteps | None = None
+        self.answering: TurnSteps | None = None
+
+    def rebase(self) -> None:
+        """No later take reaches back before this moment."""
+        self._base, self._lead = snapshot(self._core), []
+
+    def abandon(self) -> None:
+        self.asking = self.answering = None
+
+    def note(self, now: float, event: Event, commands: Sequence[Command]) -> list[TurnSteps]:
+        """After each step of the core. Returns the takes that it has ended."""
+        step = (now, event, commands)
+        self._lead.append(step)
+        for take in (self.asking, self.answering):
+            if take and len(take.steps) < MOST_STEPS:
+                take.steps.append(step)
+            elif take:
+                take.whole = False
+        ended = self._follow(event, commands) if commands else []
+        if (take := self.asking) and not self._listening:
+            state = self._core.state(now)
+            if state != "listening":
+                self.asking = None
+                # A noise under a reply is in that reply's take.
+                aside = state != "idle" or (take.listen and (take.listen.overlaps or take.listen.guarded))
+                if not isinstance(event, Muted) and (take.woken or not aside):
+                    ended.append(take)
+        if len(self._lead) >= LEAD_STEPS:
+            self.rebase()
+        return ended
+
+    def _follow(self, event: Event, commands: Sequence[Command]) -> list[TurnSteps]:
+        ended, unasked = [], None
+        if isinstance(event, Typed):
+            self.asking = None
+            self._ask()
+        for command in commands:
+            match command:
+                case Prepare() if isinstance(event, Woke | Pressed):
+                    self._ask().woken = True
+                case Listen():
+                    if self.asking and not self.asking.woken:
+                        self.asking = None  # only a noise, while an answer was awaited
+                    self._ask().listen, self._listening = command, True
+                case StopListening():
+                    self._listening = False
+                case Read() | Ring():
+                    unasked = command.reply
+                case Release() if command.reply != unasked and self.asking:
+                    self.asking, self.answering = None, self.asking
+                case Report() if take := self.answering:
+                    take.report, self.answering = command, None
+                    ended.append(take)
+        return ended
+
+    def _ask(self) -> TurnSteps:
+        self.asking = self.asking or TurnSteps(self._base, list(self._lead), len(self._lead) - 1)
+        return self.asking

@@ -1,0 +1,167 @@
+"""The manager's connection to the broker."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, TypeVar
+
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.enums import MQTTProtocolVersion
+
+from device.messages.errors import EarshotError
+from device.settings.schema import MqttSettings
+from device.system.mqtt.client import CHECK_ADDRESS, MqttClient
+
+PATIENCE_S = 15.0  # for any answer from the broker
+ASK_AGAIN_S = 0.5
+BATCH = 200  # well within Mosquitto's default queue of 1,000
+# AWS IoT Core takes 8 filters in one packet, and 50 subscriptions on a connection.
+FILTERS_A_PACKET, FILTERS_AT_ONCE = 8, 40
+LATE_RETAINED_S = 0.3
+
+T = TypeVar("T")
+Handler = Callable[[str, bytes, bool], None]  # topic, payload, retained
+
+
+def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
+
+
+class ManagerConnection(MqttClient):
+    """Raises EarshotError if the first attempt fails. After that it reconnects by itself.
+
+    Handlers run on the network thread, holding `changed`. Hold it to read what they write.
+    """
+
+    def __init__(self, mqtt: MqttSettings) -> None:
+        super().__init__(mqtt, f"earshot-fleet-{os.urandom(8).hex()}", self._reported, self._received)
+        self.changed = threading.Condition()
+        self.handlers: list[Handler] = []
+        self.connected, self.connections = False, 0
+        self.error: EarshotError | None = None
+        self._acknowledged: set[int] = set()
+        self._retained_at, self._retained_count = 0.0, 0
+
+    def __enter__(self) -> "ManagerConnection":
+        self.start(MQTTProtocolVersion.MQTTv311)  # paho reads version 5 several times more slowly
+        if self._client:
+            self._client.on_unsubscribe = self._client.on_publish = self._acknowledge
+        if not self.wait(lambda: self.connected or self.error, PATIENCE_S) or not self.connected:
+            error = self.error or self._mute()
+            self.close()
+            raise error
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def wait(self, test: Callable[[], object], timeout_s: float) -> bool:
+        with self.changed:
+            return bool(self.changed.wait_for(test, timeout_s))
+
+    def follow(self, topics: Sequence[str]) -> None:
+        """At QoS 0: at QoS 1 a broker hands out retained messages 20 to a round trip."""
+        with suppress(OSError):
+            for batch in batches(topics, FILTERS_A_PACKET):
+                if self._client:
+                    self._client.subscribe([(topic, 0) for topic in batch])
+
+    def settle(self, leaving: Sequence[str] = ("earshot/-",)) -> bool:
+        """Waits for what the broker has queued so far. False if its queue has overflowed.
+
+        A broker answers in order, so an UNSUBACK marks the end. A full queue drops that too.
+        """
+        with self.changed:
+            self._acknowledged.clear()
+        marks, began, connections = [self._mark(leaving)], time.monotonic(), self.connections
+        while not self.wait(lambda: self._acknowledged.intersection(marks), ASK_AGAIN_S):
+            quiet_s = time.monotonic() - max(began, self._retained_at)
+            if not self.connected or self.connections != connections or quiet_s > PATIENCE_S:
+                raise self.error or self._mute()
+            if quiet_s >= ASK_AGAIN_S:
+                marks.append(self._mark(leaving))
+        return marks[0] in self._acknowledged
+
+    def linger(self, quiet_s: float) -> None:
+        """Some brokers send retained messages at their leisure, after their acknowledgements."""
+        began = time.monotonic()
+        while (left_s := max(began, self._retained_at) + quiet_s - time.monotonic()) > 0:
+            time.sleep(left_s)
+
+    def fetch(self, topics: Iterable[str]) -> None:
+        """Passes the retained messages of these exact topics to the handlers, a few at a time."""
+        may_be_late = True  # until the first batch shows that this broker sends them in order
+        for number, batch in enumerate(batches(topics, FILTERS_AT_ONCE)):
+            before = self._retained_count
+            self.follow(batch)
+            if may_be_late:
+                self.settle()
+                if (prompt := self._retained_count) - before < len(batch):
+                    self.linger(LATE_RETAINED_S)
+                may_be_late = number > 0 or self._retained_count > prompt
+            self.settle(batch)
+
+    def retained(self, topics: Iterable[str]) -> dict[str, bytes]:
+        wanted, found = set(topics), {}
+
+        def keep(topic: str, payload: bytes, _: bool) -> None:
+            if topic in wanted and payload:
+                found[topic] = payload
+
+        with self.changed:
+            self.handlers.append(keep)
+        try:
+            self.fetch(wanted)
+            if len(found) < len(wanted):
+                self.linger(ASK_AGAIN_S)
+        finally:
+            with self.changed:
+                self.handlers.remove(keep)
+        return found
+
+    def send(self, messages: Iterable[tuple[str, bytes]], retain: bool = False) -> None:
+        """Returns once the broker has acknowledged them all."""
+        for batch in batches(messages):
+            with self.changed:
+                self._acknowledged.clear()
+            if not self.connected or not (client := self._client):
+                raise self.error or self._mute()
+            self._await({client.publish(topic, payload, 1, retain).mid for topic, payload in batch})
+
+    def _await(self, sent: set[int]) -> None:
+        if not self.wait(lambda: sent <= self._acknowledged or not self.connected, PATIENCE_S) or self.error:
+            raise self.error or self._mute()
+
+    def _mute(self) -> EarshotError:
+        return EarshotError(f"{self.name} did not answer within {PATIENCE_S:g} s.", CHECK_ADDRESS)
+
+    def _mark(self, leaving: Sequence[str]) -> int:
+        mid = None
+        with suppress(OSError):
+            for batch in batches(leaving, FILTERS_A_PACKET):
+                mid = self._client.unsubscribe(batch)[1] if self._client else None
+        return mid or -1
+
+    def _acknowledge(self, _client: object, _data: object, mid: int, *_: Any) -> None:
+        with self.changed:
+            self._acknowledged.add(mid)
+            self.changed.notify_all()
+
+    def _reported(self, failure: EarshotError | None) -> None:
+        with self.changed:
+            self.connected, self.error = failure is None, failure
+            self.connections += self.connected
+            self.changed.notify_all()
+
+    def _received(self, message: MQTTMessage, _late: bool) -> None:
+        topic, retained = message.topic, bool(message.retain)
+        with self.changed:
+            if retained:
+                self._retained_at, self._retained_count = time.monotonic(), self._retained_count + 1
+            for handle in self.handlers:
+                handle(topic, bytes(message.payload), retained)

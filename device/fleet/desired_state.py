@@ -1,0 +1,184 @@
+"""What each speaker should have. The folder holds the truth, since a broker can lose or alter its copy."""
+
+import hmac
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from device.fleet.connection import ManagerConnection
+from device.fleet.folder import VERSION, Enrolled, FleetFolder, Register
+from device.fleet.inventory import FleetSpeaker
+from device.fleet.requests import RequestedChange
+from device.fleet.settings import by_section
+from device.messages.errors import EarshotError, UsageError
+from device.messages.release_version import newer
+from device.settings.pushed import UNSIGNED
+from device.system.crypto.signing import seal, sealing_key, unseal
+from device.system.mqtt.messages import MAX_INCOMING_BYTES, UpdateArguments, Wanted, pack, topic
+
+
+class DesiredChange(msgspec.Struct, omit_defaults=True):
+    settings: dict[str, Any] = {}
+    sealed: dict[str, bytes] = {}
+    release: UpdateArguments | None = None
+
+    @property
+    def needs_signature(self) -> bool:
+        """To be given, and to be taken back."""
+        return bool(self.release) or not UNSIGNED.issuperset((*self.settings, *self.sealed))
+
+
+class DesiredEntry(msgspec.Struct):
+    revision: int = 0
+    now: DesiredChange = msgspec.field(default_factory=DesiredChange)
+    before: DesiredChange = msgspec.field(default_factory=DesiredChange)  # to go back to
+
+
+class _Document(msgspec.Struct):
+    version: int = VERSION
+    devices: dict[str, DesiredEntry] = {}
+
+
+class _Revision(msgspec.Struct):
+    revision: int
+
+
+class _Revisions(msgspec.Struct):
+    devices: dict[str, _Revision] = {}
+
+
+def keys_of(register: Register, name: str) -> Enrolled:
+    if name not in register.devices:
+        raise UsageError(
+            f"No secret can be sealed for {name}: it is not enrolled here.", "Enrol it, or check --dir."
+        )
+    return register.devices[name]
+
+
+def _sealed(secret: str, device: Enrolled, old: bytes | None) -> bytes:
+    """No two boxes are alike, so the old one is kept where it holds the same secret."""
+    if old and hmac.compare_digest(unseal(old, device.device_key), secret.encode()):
+        return old
+    return seal(secret.encode(), sealing_key(device.device_key))
+
+
+def _untouched(wish: DesiredChange, change: RequestedChange) -> DesiredChange:
+    """The part that the change leaves as it is. A list of tables takes the secrets inside it along."""
+    named = set(change.keys)
+
+    def rest(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in values.items() if named.isdisjoint((k, ".".join(k.split(".")[:2])))}
+
+    return DesiredChange(rest(wish.settings), rest(wish.sealed))
+
+
+def _made_by(entry: DesiredEntry, change: RequestedChange) -> bool:
+    """Whether its latest step was this change. A speaker may have had it long since, and others after it."""
+    other_release = not change.release and entry.now.release not in (None, entry.before.release)
+    return not other_release and _untouched(entry.now, change) == _untouched(entry.before, change)
+
+
+def _changed(
+    wish: DesiredChange, change: RequestedChange, speaker: FleetSpeaker, register: Register
+) -> DesiredChange:
+    rest = _untouched(wish, change)
+    for key, secret in change.secrets.items():
+        rest.sealed[key] = _sealed(secret, keys_of(register, speaker.id), wish.sealed.get(key))
+    release = change.release or wish.release
+    if release and speaker.health and newer(speaker.health.version, release.version):
+        release = None
+    return DesiredChange(rest.settings | change.settings, rest.sealed, release)
+
+
+def _next(entry: DesiredEntry) -> int:
+    """From the clock, so that it rises even if this file is lost."""
+    return max(entry.revision + 1, int(time.time()))
+
+
+class DesiredState:
+    """Each change is saved before it is published, and gives the messages to `publish`."""
+
+    def __init__(self, folder: FleetFolder) -> None:
+        self._folder = folder
+
+    def revisions(self) -> dict[str, int]:
+        entries = self._folder.read(self._folder.wanted_file, _Revisions).devices
+        return {name: entry.revision for name, entry in entries.items()}
+
+    def entries(self) -> dict[str, DesiredEntry]:
+        return self._folder.read(self._folder.wanted_file, _Document).devices
+
+    def change(
+        self, speakers: Sequence[FleetSpeaker], change: RequestedChange, save: bool = True
+    ) -> dict[str, DesiredEntry]:
+        """Asking twice for the same thing changes nothing, so an interrupted command can be repeated."""
+        if change.needs_signature:
+            self._folder.signing_key()
+        with self._folder.locked():
+            entries, register, changed = self.entries(), self._folder.register(), {}
+            for speaker in speakers:
+                entry = entries.get(speaker.id, DesiredEntry())
+                # What the speaker has thrown out must not ride along with every later change.
+                undone = speaker.health and speaker.health.settings.rolled_back == entry.revision
+                base = entry.before if undone else entry.now
+                wish = _changed(base, change, speaker, register)
+                if undone or wish != base or not entry.revision:
+                    entry = DesiredEntry(_next(entry), wish, base)
+                if len(msgspec.json.encode(wish)) > MAX_INCOMING_BYTES * 0.7:  # signing adds a third
+                    raise UsageError(f"The settings of {speaker.id} would be too large.", "Unset some.")
+                changed[speaker.id] = entry
+            if save:
+                self._save(entries | changed)
+        return changed
+
+    def undo(self, change: RequestedChange, revisions: Mapping[str, int]) -> dict[str, DesiredEntry]:
+        """Back to what was wanted before, unless someone has changed it again since."""
+        with self._folder.locked():
+            entries = self.entries()
+            undone = {
+                name: DesiredEntry(_next(entry), entry.before, entry.before)
+                for name, entry in entries.items()
+                if revisions.get(name) == entry.revision and _made_by(entry, change)
+            }
+            self._save(entries | undone)
+        return undone
+
+    def forget(self, names: Iterable[str]) -> None:
+        """The caller holds the lock."""
+        entries = self.entries()
+        if gone := entries.keys() & names:
+            self._save({name: entry for name, entry in entries.items() if name not in gone})
+
+    def forget_secrets(self, names: Iterable[str]) -> list[str]:
+        """For devices that have new keys; the caller holds the lock. Gives those that now lack a secret."""
+        entries = self.entries()
+        known = {name: entries[name] for name in names if name in entries}
+        lacking = [name for name, entry in known.items() if entry.now.sealed]
+        for entry in known.values():
+            if entry.now.sealed:  # otherwise the broker's copy still holds
+                entry.revision = _next(entry)
+            entry.now.sealed, entry.before.sealed = {}, {}
+        if known:
+            self._save(entries)
+        return lacking
+
+    def publish(self, connection: ManagerConnection, entries: Mapping[str, DesiredEntry]) -> None:
+        """Reads them back, since a broker acknowledges even what its ACL throws away."""
+        enrolled, messages, key = self._folder.register().devices, {}, None
+        for name, entry in entries.items():
+            wish = entry.now
+            signed = name in enrolled or wish.needs_signature or entry.before.needs_signature
+            key = key or (self._folder.signing_key() if signed else None)
+            wanted = Wanted(entry.revision, by_section(wish.settings), wish.sealed, wish.release, name)
+            messages[topic(name, "wanted")] = pack(wanted, key if signed else None)
+        connection.send(messages.items(), retain=True)
+        if connection.retained(messages) != messages:
+            raise EarshotError(
+                f"{connection.name} did not keep the wanted settings.",
+                "Log in as the manager, check the ACL, then run `earshot fleet resend`.",
+            )
+
+    def _save(self, entries: dict[str, DesiredEntry]) -> None:
+        self._folder.write(self._folder.wanted_file, _Document(devices=entries))

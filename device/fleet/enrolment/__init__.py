@@ -1,0 +1,1 @@
+"""Giving each speaker its identity and its place on the broker."""

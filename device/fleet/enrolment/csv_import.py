@@ -1,0 +1,231 @@
+"""The list of devices, from a CSV as a spreadsheet saves it."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from device.fleet.enrolment.broker import ROLES
+from device.fleet.settings import from_pairs, vet
+from device.messages.errors import UsageError
+from device.settings.convert import nearest
+from device.settings.reading import marked_encoding
+from device.settings.rules import MAX_NAME_CHARS, is_topic_level
+from device.settings.schema import Settings
+from device.settings.walk import leaves
+from device.system.mqtt.messages import EVERYONE
+
+MAX_BYTES = 64 * 2**20
+MAX_TITLE_ROWS, MAX_MISTAKES_SHOWN = 50, 10
+_HEADINGS = {
+    **dict.fromkeys(("id", "device_id", "deviceid", "device.id", "speaker_id"), "id"),
+    **dict.fromkeys(("name", "device_name", "device.name", "speaker_name"), "name"),
+    **dict.fromkeys(("groups", "group", "device_groups", "device.groups"), "groups"),
+    **dict.fromkeys(("language", "device_language"), "device.language"),
+}
+_TOTALS = ("total", "totals", "subtotal", "grand total", "sum", "合计", "总计")
+_OURS = re.compile(r"fleet\.(keys|device_key)|mqtt\.(url|username|password.*|ca.*)")
+
+
+class CsvRow(NamedTuple):
+    id: str
+    name: str
+    groups: tuple[str, ...]
+    settings: dict[str, Any]
+
+
+class DeviceCsv(NamedTuple):
+    rows: list[CsvRow]
+    notes: list[str]  # what was guessed or passed over
+    columns: frozenset[str]  # id, name, groups, and settings by their dotted keys
+
+
+def _code_page(data: bytes) -> str | None:
+    """Excel's plain CSV is in the system's code page. Western text has lone high bytes; Chinese, pairs."""
+    runs = re.findall(rb"[\x80-\xff]+", data)
+    if all(len(run) % 2 == 0 and min(run) > 0xA0 for run in runs) and max(map(len, runs)) >= 4:
+        return "gbk"
+    return "cp1252" if max(map(len, runs)) <= 3 else None
+
+
+def _text(path: Path, encoding: str | None, notes: list[str]) -> str:
+    try:
+        with path.open("rb") as file:
+            data = b"".join(islice(iter(lambda: file.read(2**20), b""), MAX_BYTES // 2**20 + 1))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_BYTES // 2**20} MiB.", "Enrol it in parts.")
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path} is a workbook, not a CSV file.", 'Save it as "CSV UTF-8".')
+    known = encoding or marked_encoding(data)
+    try:
+        return data.decode(known or "utf-8")
+    except LookupError:
+        raise UsageError(f"There is no encoding {encoding!r}.", "Try cp1252, cp1251 or gbk.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+    if not known and (page := _code_page(data)) and "\ufffd" not in (text := data.decode(page, "replace")):
+        word = re.findall(r"\w*[^\0-\x7f]+\w*", text)[0]
+        notes.append(f'It is not UTF-8, and was read as {page}. If "{word}" looks wrong, give --encoding.')
+        return text
+    raise UsageError(
+        f"{path}, line {line}: the text is not {known or 'UTF-8'}.",
+        'Save it as "CSV UTF-8", or name its encoding with --encoding.',
+    )
+
+
+def _tidy(cell: str) -> str:
+    if not cell.isascii():
+        cell = re.sub("[\u200b\u200e\u200f\u2060\ufeff]", "", unicodedata.normalize("NFC", cell))
+    cell = " ".join(cell.split())
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell  # Excel's way to keep zeros
+
+
+def _heading(cell: str) -> str:
+    word = re.sub(r"[ -]+", "_", cell.lower().strip("#*: "))
+    return _HEADINGS.get(word, word)
+
+
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with its line. Empty rows, of which a spreadsheet may save a million, are skipped unparsed."""
+    empty_rows = re.compile(rf'(?:(?:[^\S\n]++|{re.escape(delimiter)}++|"[^\S\n]*+"(?!"))*+\n)*+')
+    at, lines_read = 0, 0
+
+    def next_line() -> str:
+        nonlocal at, lines_read
+        start, at, lines_read = at, text.find("\n", at) + 1 or len(text), lines_read + 1
+        return text[start:at]
+
+    reader = csv.reader(iter(next_line, ""), delimiter=delimiter, skipinitialspace=True)
+    while True:
+        if skipped := empty_rows.match(text, at):
+            at, lines_read = skipped.end(), lines_read + text.count("\n", at, skipped.end())
+        line = lines_read + 1
+        if (cells := next(reader, None)) is None:
+            return
+        # An unclosed quote swallows the rows after it, and their devices would be missed without a word.
+        if any(delimiter in cell.partition("\n")[2] and cell.count("\n") > 1 for cell in cells) or (
+            cells and cells[-1].endswith("\n") and delimiter in cells[-1] and text.endswith(cells[-1])
+        ):
+            raise csv.Error(f"a quote on line {line} is not closed")
+        if any(tidied := [_tidy(cell) for cell in cells]):
+            yield line, tidied
+
+
+def _table(path: Path, text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The headings and the rows below them. The delimiter is the one under which a heading `id` appears."""
+    found = []
+    for delimiter in ",;\t|":
+        try:
+            for line, cells in islice(_records(text, delimiter), MAX_TITLE_ROWS):
+                if "id" in map(_heading, cells):
+                    found.append((len(cells), -line, delimiter))
+                    break
+        except csv.Error:
+            continue
+    if not found:
+        raise UsageError(f"{path} has no column headed id.", "Start it with a row like: id,name,groups")
+    _, line, delimiter = max(found, key=lambda one: one[:2])
+    try:
+        records = [record for record in _records(text, delimiter) if record[0] >= -line]
+    except csv.Error as error:
+        raise UsageError(f"{path} is not valid CSV: {error}.", "Correct it, or save it again.") from None
+    return [_heading(cell) for cell in records[0][1]], records[1:]
+
+
+def _columns(path: Path, headings: list[str], notes: list[str]) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for index, heading in enumerate(headings):
+        section, dot, _ = heading.partition(".")
+        if heading in columns:
+            raise UsageError(f"{path} has two columns for {heading}.", "Keep one of them.")
+        if _OURS.fullmatch(heading):
+            raise UsageError(f"{path} has a column {heading}, which enrolment sets.", "Remove the column.")
+        if heading in ("id", "name", "groups") or (dot and section in Settings.__struct_fields__):
+            columns[heading] = index
+        elif heading:
+            near = nearest(heading, ("name", "groups", "language"), 0.75)
+            notes.append(f"The column {heading[:40]} is not used." + f" Did you mean {near}?" * bool(near))
+    return columns
+
+
+def _check_id(name: str) -> None:
+    if not name:
+        raise UsageError("the id is empty.")
+    if re.fullmatch(r"\d[.,]\d+E\+?\d+", name, re.I):
+        raise UsageError(f"the spreadsheet has rounded the id to {name}.", "Format that column as text.")
+    # It is also a login, a file's name and a Home Assistant node id.
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise UsageError(f"{name[:70]!r} cannot be an id.", "Use up to 64 of A-Z, a-z, 0-9, - and _.")
+    if name.lower() == EVERYONE:
+        raise UsageError(f"{name} stands for every speaker.", "Choose another id.")
+    if name.lower() in ROLES:
+        raise UsageError(f"{name} is the login of a service.", "Choose another id.")
+
+
+def _with_point(key: str, cell: str) -> str:
+    """A decimal comma, in a setting that is a number. 1,500 could be either, and is refused later."""
+    if not re.fullmatch(r"-?\d+,(\d\d?|\d{4,})", cell):
+        return cell
+    return cell.replace(",", ".") if isinstance(dict(leaves(Settings())).get(key), int | float) else cell
+
+
+def _row(cells: dict[str, str], checked: dict[Any, dict[str, Any]]) -> CsvRow:
+    _check_id(device := cells.pop("id"))
+    name = cells.pop("name", "")
+    if len(name) > MAX_NAME_CHARS or re.search("[\0-\x1f\x7f-\x9f]", name):
+        raise UsageError("the name is too long or has a control character.", "Retype it.")
+    parts = (part.strip() for part in re.split("[,;|，；、]", cells.pop("groups", "")))
+    groups = tuple(dict.fromkeys(part for part in parts if part and part.lower() != EVERYONE))
+    for group in groups:
+        if not is_topic_level(group):
+            raise UsageError(f"{group[:70]!r} cannot be a group.", "Use up to 64 characters, and no / + #.")
+    pairs = tuple(pair for pair in cells.items() if pair[1])
+    if pairs not in checked:
+        vet(settings := from_pairs(((key, _with_point(key, cell)) for key, cell in pairs), "a setting"))
+        checked[pairs] = settings
+    return CsvRow(device, name, groups, checked[pairs])
+
+
+def read_sheet(path: Path, encoding: str | None = None) -> DeviceCsv:
+    """All rows or none: the error lists the first mistakes, each with its line."""
+    notes: list[str] = []
+    text = _text(path, encoding, notes).rstrip("\x1a\0")
+    for ending in ("\r\r\n", "\r\n", "\r"):  # re.sub would keep a list of all the lines
+        text = text.replace(ending, "\n")
+    headings, records = _table(path, text.lstrip("\ufeff"))
+    columns = _columns(path, headings, notes)
+    rows: dict[str, tuple[int, CsvRow]] = {}
+    mistakes: list[str] = []
+    checked: dict[Any, dict[str, Any]] = {}
+    for line, cells in records:
+        filled = [cell for cell in cells if cell]
+        comment = cells and cells[0].startswith("#") and not re.match(r"#(\d|[A-Z/0]+[!?]?$)", cells[0])
+        if comment or [_heading(cell) for cell in cells] == headings:
+            continue
+        if filled[0].lower().rstrip(":") in _TOTALS:
+            notes.append(f"Line {line} is taken for a row of totals, not a device.")
+            continue
+        try:
+            if any(cells[len(headings) :]):
+                raise UsageError("there are more cells than headings.", "Put a list of groups in quotes.")
+            row = _row({key: "".join(cells[at : at + 1]) for key, at in columns.items()}, checked)
+            if (first := rows.setdefault(row.id.lower(), (line, row))[0]) != line:
+                raise UsageError(f"the id {row.id} is also on line {first}.", "Give each device its own.")
+        except UsageError as error:
+            mistakes.append(f"line {line}: {error}")
+    if mistakes:
+        more = len(mistakes) - MAX_MISTAKES_SHOWN
+        cause = f"{path}, " + " Also ".join(mistakes[:MAX_MISTAKES_SHOWN])
+        raise UsageError(cause + f" And {more} more lines." * (more > 0), "Nothing was changed.")
+    if not rows:
+        raise UsageError(f"{path} lists no device.", "Add a row for each, below the headings.")
+    groups = sorted({group for _, row in rows.values() for group in row.groups}, key=lambda g: (g.lower(), g))
+    notes += (
+        f"{a} and {b} are two groups: case counts." for a, b in pairwise(groups) if a.lower() == b.lower()
+    )
+    return DeviceCsv([row for _, row in rows.values()], notes, frozenset(columns))

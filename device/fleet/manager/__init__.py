@@ -1,1 +1,0 @@
-"""The fleet manager's side of MQTT. The daemon never imports it."""

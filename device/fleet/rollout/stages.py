@@ -1,0 +1,244 @@
+"""Gives a change to a few speakers, watches them, and then gives it to more."""
+
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, inf
+
+import msgspec
+
+from device.fleet.desired_state import DesiredEntry, DesiredState
+from device.fleet.inventory import FleetSpeaker
+from device.fleet.requests import RequestedChange
+from device.fleet.rollout.regression import (
+    FEWEST_BEFORE,
+    HealthDelta,
+    failures_rose,
+    growth,
+    latency_rose,
+    quantile,
+)
+from device.fleet.rollout.target import DONE, FAILED, WAITING, RolloutTarget
+from device.fleet.survey import Survey
+from device.messages.errors import EarshotError, UsageError
+from device.messages.health import Health
+from device.messages.release_version import newer
+
+LATER_WAVES = (0.1, 0.5, 1.0)  # the share of the speakers that have it after each
+BROKER_WAIT_S = 600.0
+
+
+@dataclass
+class RolloutRules:
+    canary: str = "1%"  # a number, a share, or a target
+    soak_s: float = 600.0
+    timeout_s: float = 900.0
+    grace_s: float = 120.0
+    min_turns: int = 0
+    failed_speakers: float = 0.05
+    failure_rise: float = 0.05
+    latency_rise: float = 0.25
+
+
+class RolloutProgress(msgspec.Struct):
+    wave: int
+    waves: int
+    done: int
+    waiting: int
+    failed: int
+    turns: int
+    failed_turns: int
+    p95_ms: float | None
+    p95_before_ms: float | None
+    note: str
+
+
+class RolloutReport(msgspec.Struct):
+    ok: bool = False
+    halted: str | None = None
+    waves: list[list[str]] = []
+    done: list[str] = []
+    failed: dict[str, str] = {}
+    undone: list[str] = []  # what was wanted before is wanted again
+    offline: list[str] = []  # they get it when they return, unless the rollout has halted
+    skipped: list[str] = []  # they have this release or a later one
+    turns: int = 0
+
+
+def _sum(parts: Sequence[HealthDelta]) -> HealthDelta:
+    total = HealthDelta()
+    for part in parts:
+        total.add(part)
+    return total
+
+
+def _fitness(speaker: FleetSpeaker) -> tuple[bool, float, int]:
+    """A canary should be well, so that trouble is the change's, and busy, so that it shows soon."""
+    health = speaker.health
+    assert health
+    return not health.ok, -health.turns.total / (health.uptime_s + 3600), zlib.crc32(speaker.id.encode())
+
+
+class Rollout:
+    def __init__(self, survey: Survey, target: str, change: RequestedChange, rules: RolloutRules) -> None:
+        self._survey, self._change, self._rules = survey, change, rules
+        self._lock, self._wishes = survey.connection.changed, DesiredState(survey.folder)
+        self._subjects: dict[str, RolloutTarget] = {}
+        self._sent: dict[str, DesiredEntry] = {}
+        self._clock = 0.0  # it stands still while the broker is away
+        self.report = RolloutReport()
+        with self._lock:
+            self._speakers = survey.roster.select(target)
+            ready = sorted((one for one in self._speakers if self._ready(one)), key=_fitness)
+            self._history = _sum([growth(None, one.health) for one in ready if one.health])
+            self.waves = self._plan(ready)
+            survey.roster.listener = self._on_report
+        self.report.waves = [[speaker.id for speaker in wave] for wave in self.waves]
+        self.report.skipped = [one.id for one in self._speakers if self._has_it(one)]
+        self._note_offline({name for wave in self.report.waves for name in wave})
+        self._wishes.change(self._speakers, change, save=False)  # a mistake shows now, not in the last wave
+
+    def run(self, show: Callable[[RolloutProgress], None]) -> RolloutReport:
+        report = self.report
+        for number, wave in enumerate(self.waves, 1):
+            report.halted = self._watch(number, self._begin(wave), show)
+            if report.halted:
+                break
+        with self._lock:
+            self._survey.roster.listener = None
+        subjects = self._subjects.items()
+        report.done = sorted(name for name, one in subjects if one.state == DONE)
+        report.failed = {name: one.why for name, one in sorted(subjects) if one.state == FAILED}
+        report.turns = sum(one.after.turns for _, one in subjects)
+        back = {name: one.revision for name, one in subjects if report.halted or one.state == FAILED}
+        last = self._wishes.undo(self._change, back)
+        report.undone = sorted(last)
+        if not report.halted:
+            self._note_offline(set(self._subjects))
+            last |= self._wishes.change(
+                [s for s in self._speakers if s.id not in self._subjects], self._change
+            )
+        self._publish(last)
+        report.ok = not report.halted and not report.failed
+        return report
+
+    def _note_offline(self, reached: set[str]) -> None:
+        reached = reached | set(self.report.skipped)
+        self.report.offline = [speaker.id for speaker in self._speakers if speaker.id not in reached]
+
+    def _has_it(self, speaker: FleetSpeaker) -> bool:
+        release, health = self._change.release, speaker.health
+        if not release or not health or health.update.state == "trial":
+            return False
+        return health.version == release.version or newer(health.version, release.version)
+
+    def _ready(self, speaker: FleetSpeaker) -> bool:
+        return bool(speaker.health) and speaker.reachable(time.time()) and not self._has_it(speaker)
+
+    def _plan(self, ready: list[FleetSpeaker]) -> list[list[FleetSpeaker]]:
+        if not ready:
+            if any(map(self._has_it, self._speakers)):  # those that have it were the canaries
+                return []
+            raise EarshotError(
+                "None of these speakers is online, so none can be the canary.",
+                "Wait for one, or use `earshot fleet send --wanted`, which has no canary.",
+            )
+        canary = self._rules.canary.strip()
+        if canary.removesuffix("%").replace(".", "", 1).isdecimal():
+            size = float(canary.removesuffix("%")) * (len(ready) / 100 if canary.endswith("%") else 1)
+            first = ready[: max(ceil(size), 1)]
+        else:
+            named = {speaker.id for speaker in self._survey.roster.select(canary)}
+            if not (first := [speaker for speaker in ready if speaker.id in named]):
+                raise UsageError(f"No speaker of {canary} is online and due for this.", "Change --canary.")
+        taken = {speaker.id for speaker in first}
+        ordered, waves = first + [speaker for speaker in ready if speaker.id not in taken], [first]
+        for share in LATER_WAVES:
+            if wave := ordered[sum(map(len, waves)) : ceil(share * len(ordered))]:
+                waves.append(wave)
+        return waves
+
+    def _on_report(self, speaker: FleetSpeaker, old: Health | None, new: Health) -> None:
+        if subject := self._subjects.get(speaker.id):
+            subject.on_report(old, new)
+
+    def _begin(self, wave: list[FleetSpeaker]) -> list[RolloutTarget]:
+        wave = [speaker for speaker in wave if speaker.reachable(time.time())]
+        entries, release = self._wishes.change(wave, self._change), self._change.release
+        deadline = self._clock + self._rules.timeout_s
+        with self._lock:
+            subjects = {
+                one.id: RolloutTarget(one, entries[one.id].revision, release, deadline) for one in wave
+            }
+            self._subjects |= subjects
+        self._publish(entries)
+        return list(subjects.values())
+
+    def _publish(self, entries: dict[str, DesiredEntry]) -> None:
+        self._sent |= entries
+        try:
+            self._wishes.publish(self._survey.connection, entries)
+        except EarshotError:
+            if self._survey.current:
+                raise
+            self._await_broker()
+
+    def _await_broker(self) -> None:
+        """It may have lost what was retained, so all is sent again."""
+        deadline, connection = time.monotonic() + BROKER_WAIT_S, self._survey.connection
+        while time.monotonic() < deadline:
+            if connection.wait(lambda: connection.connected, 1) and self._survey.refresh():
+                return self._publish(self._sent)
+        raise EarshotError(
+            f"{connection.name} has been away for {BROKER_WAIT_S / 60:g} minutes.",
+            "When it is back, run `earshot fleet resend`, and look at `earshot fleet list`.",
+        )
+
+    def _watch(
+        self, number: int, wave: list[RolloutTarget], show: Callable[[RolloutProgress], None]
+    ) -> str | None:
+        """Why the rollout must halt, or None once this wave has passed."""
+        rules, ends = self._rules, inf
+        if not wave:
+            return "The canaries went offline before they got it." if number == 1 else None
+        while True:
+            began = time.monotonic()
+            with self._lock:
+                progress, halt = self._judge(number, wave)
+            if ends == inf and all(one.has_arrived or one.state == FAILED for one in wave):
+                ends = self._clock + rules.soak_s
+            few = number == 1 and progress.turns < rules.min_turns
+            if ends != inf and not halt:
+                progress.note = f"waiting for {rules.min_turns} turns" if few else "watching"
+            show(progress)
+            if few and not halt and self._clock > ends + rules.timeout_s:
+                return f"The canaries had {progress.turns} turns, and --min-turns is {rules.min_turns}."
+            busy = few or self._clock < ends or any(one.holds_up(ends) for one in self._subjects.values())
+            if halt or not busy:
+                return halt
+            time.sleep(min(0.05 + len(self._subjects) / 2000, 2))
+            self._clock += time.monotonic() - began
+            if not self._survey.current:
+                show(msgspec.structs.replace(progress, note="waiting for the broker"))
+                self._await_broker()
+
+    def _judge(self, number: int, wave: list[RolloutTarget]) -> tuple[RolloutProgress, str | None]:
+        rules, everyone, wall = self._rules, list(self._subjects.values()), time.time()
+        for subject in everyone:
+            subject.judge(self._clock, wall, rules.grace_s)
+        halt = None
+        # Each wave is also judged by itself, so that a bad one cannot hide behind good ones.
+        for group in [wave] if number == 1 else [wave, everyone]:
+            before, after = _sum([one.before for one in group]), _sum([one.after for one in group])
+            before = before if before.turns >= FEWEST_BEFORE else self._history
+            failed = [one for one in group if one.state == FAILED]
+            if len(failed) > rules.failed_speakers * len(group):
+                halt = halt or f"It failed on {len(failed)} of {len(group)} speakers."
+            halt = halt or failures_rose(before, after, rules.failure_rise)
+            halt = halt or latency_rose(before, after, rules.latency_rise)
+        states = Counter(subject.state for subject in everyone)
+        counts = (states[DONE], states[WAITING], states[FAILED], after.turns, after.failed)
+        p95 = (quantile(after.latency, 0.95), quantile(before.latency, 0.95))
+        return RolloutProgress(number, len(self.waves), *counts, *p95, ""), halt

@@ -1,1 +1,0 @@
-"""Network clients that cannot hang."""

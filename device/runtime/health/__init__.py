@@ -1,0 +1,1 @@
+"""What the speaker knows of its own health, and how it recovers."""

@@ -1,0 +1,161 @@
+"""Notices a thread or a child process that has stopped, tells health, and has it replaced.
+
+It counts its own looks, never the time between them: on a machine that was suspended, or that is too
+busy to run anything, it does not get to look either.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from math import inf
+from typing import Protocol
+
+from device.runtime.pipeline import Pipeline
+from device.system.workers import worker
+from device.system.workers import worker as tasks
+from device.system.workers.threads import RestartableThread
+
+log = logging.getLogger(__name__)
+
+USUAL_S, SUSPICIOUS_S = 0.5, 0.25  # between looks
+MISSES = 4  # so a fault is noticed after 1 to 1.5 s, and a child asleep over a request after 1.75 s at most
+STALLED_LOOKS = 5
+SPINNING_S = 0.15  # of processor time without progress; a step takes far less
+SHOWN_S = 5.0  # however quick the cure, so that whoever watches health gets to see it
+MOST_CURES, WITHIN_S = 5, 60.0
+MOST_ABANDONED = 8
+# Each serves one turn or one request, whose own deadline then ends it.
+BRIEF_THREADS = {
+    *("asr-send", "asr-read", "asr-ask", "asr-guard", "think", "speak", "apology", "acknowledge", "tts-text"),
+    *("action", "hush", "button", "control-client", "doctor", "phrases", "reserve", "http-drain"),
+}
+
+
+class Owner(Protocol):
+    thread: RestartableThread
+
+
+class _Watch:
+    """`progress` changes as long as the thread works, and is None while it has nothing to do."""
+
+    def __init__(self, owner: Owner, progress: Callable[[], int | None]) -> None:
+        self.owner, self._progress = owner, progress
+        self._seen: int | None = None
+        self._used_s = inf
+        self._misses = self._asleep = 0
+
+    @property
+    def suspect(self) -> bool:
+        return self._seen is not None
+
+    def forget(self) -> None:
+        self._seen = None
+
+    def stuck(self) -> bool:
+        """It sleeps over its work, or has computed too long. A wait for a processor proves neither."""
+        seen, self._seen = self._seen, self._progress()
+        if self._seen is None:
+            return False
+        task = tasks.read("self", self.owner.thread.native_id)
+        if seen != self._seen:
+            self._misses, self._asleep, self._used_s = 0, 0, task.used_s if task else inf
+        else:
+            self._misses += 1
+        self._asleep = 0 if task and task.held_up else self._asleep + 1
+        spinning = task is not None and task.used_s - self._used_s >= SPINNING_S
+        return self._misses >= MISSES and (spinning or self._asleep >= MISSES)
+
+
+class Supervisor:
+    def __init__(self, pipeline: Pipeline, wake: Callable[[], None]) -> None:
+        self._pipeline, self._wake = pipeline, wake
+        ears, capture = pipeline.parts.ears, pipeline.parts.capture
+        self._watches = (
+            _Watch(pipeline, lambda: pipeline.steps if pipeline.behind else None),
+            _Watch(ears, lambda: capture.ring.end if capture.behind else None),
+        )
+        self._lock = threading.Lock()
+        self._cures: deque[float] = deque(maxlen=MOST_CURES)
+        self._abandoned: list[RestartableThread] = []
+        self._shown = ("", -inf)
+        self._counts, self._still = (0, 0, 0), 0
+        self._looked_at, self._suspicious = -inf, False
+        self.gave_up = False
+
+    def start(self) -> None:
+        threading.excepthook = self._on_crash
+        RestartableThread.forgive = self._forgive
+
+    @property
+    def stalled(self) -> bool:
+        return self._still >= STALLED_LOOKS
+
+    @property
+    def pause_s(self) -> float:
+        due = self._looked_at + (SUSPICIOUS_S if self._suspicious else USUAL_S)
+        return max(0.0, due - time.monotonic())
+
+    def problems(self) -> list[tuple[str, str]]:
+        message, until = self._shown
+        found = [("thread_failed", message)] if time.monotonic() < until else []
+        return found + [("child_down", problem) for one in worker.running() if (problem := one.problem)]
+
+    def look(self) -> bool:
+        """Whether sound and events have moved since the last time."""
+        if (now := time.monotonic()) < self._looked_at + SUSPICIOUS_S:
+            return False
+        self._looked_at, pipeline = now, self._pipeline
+        for watch in self._watches:
+            if watch.stuck():
+                self._replace(watch)
+        suspects = [one.look(MISSES) for one in worker.running()]
+        self._suspicious = any(suspects) or any(watch.suspect for watch in self._watches)
+        counts = (pipeline.parts.ears.detector.position, pipeline.parts.mixer.blocks, pipeline.steps)
+        if moved := all(new > old for new, old in zip(counts, self._counts, strict=True)):
+            self._counts = counts
+        self._still = 0 if moved else self._still + 1
+        return moved
+
+    def _replace(self, watch: _Watch) -> None:
+        stuck = watch.owner.thread
+        watch.forget()
+        log.error("The thread %s is stuck%s", stuck.name, stuck.where())
+        self._abandoned = [*filter(RestartableThread.is_alive, self._abandoned), stuck]
+        if len(self._abandoned) > MOST_ABANDONED or not self._may_cure():
+            self._give_up()
+            return
+        self._show(f'The thread "{stuck.name}" was stuck, and has been replaced.')
+        watch.owner.thread = stuck.replace()
+
+    def _forgive(self, name: str, error: BaseException | None) -> bool:
+        if name not in BRIEF_THREADS and not self._may_cure():
+            return False
+        log.error("The thread %s broke", name, exc_info=error)
+        self._show(f'The thread "{name}" broke ({type(error).__name__}). See the log.')
+        return True
+
+    def _on_crash(self, crash: threading.ExceptHookArgs) -> None:
+        if crash.thread and crash.thread.name in BRIEF_THREADS:
+            self._forgive(crash.thread.name, crash.exc_value)
+        else:
+            log.critical("A thread has died", exc_info=crash.exc_value)
+            self._give_up()
+
+    def _may_cure(self) -> bool:
+        with self._lock:
+            now = time.monotonic()
+            if allowed := len(self._cures) < MOST_CURES or now - self._cures[0] > WITHIN_S:
+                self._cures.append(now)
+            return allowed
+
+    def _give_up(self) -> None:
+        """A speaker without one of its threads would be deaf or dumb, so let systemd start another."""
+        log.critical("That cannot be mended in place, so Earshot stops")
+        self.gave_up = True
+        self._wake()
+
+    def _show(self, message: str) -> None:
+        self._shown = (message, time.monotonic() + SHOWN_S)
+        self._wake()

@@ -1,0 +1,1 @@
+"""Changing the settings of a running speaker."""

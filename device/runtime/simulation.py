@@ -1,0 +1,101 @@
+"""The real pipeline on a virtual sound card, a turn at a time."""
+
+import queue
+import time
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from device.audio.ring_buffer import Samples
+from device.audio.virtual import VirtualCard
+from device.hearing.detector import speech_span
+from device.hearing.silero import Silero
+from device.messages.base import RATE
+from device.messages.errors import EarshotError, UsageError
+from device.messages.listening import Hold
+from device.messages.replying import Part
+from device.runtime.pipeline import Pipeline
+from device.runtime.turn_record import TurnRecord
+from device.settings.schema import Settings
+from device.system.models.store import ModelStore
+
+LEAD = RATE  # played before a clip's speech, so that the last reply's echo has passed
+TAIL = RATE // 5
+LONGEST_TURN_S = 600.0
+SETTLE_S = 0.5  # idle for this long after a clip means that no turn is coming
+
+
+class NothingHeard(EarshotError):
+    pass
+
+
+class Simulation:
+    """Use it in a `with` block. Replies play faster than real time wherever their audio allows."""
+
+    def __init__(self, settings: Settings, hear: bool = True) -> None:
+        settings = replace(settings, listen=replace(settings.listen, mode="open"))
+        self._settings, self._hear = settings, hear
+        self._turns: queue.SimpleQueue[TurnRecord] = queue.SimpleQueue()
+        self._card = VirtualCard()
+        self._vad = Silero(ModelStore(settings.models).path("silero-vad"))
+        self.pipeline = Pipeline(settings, self._card, self._turns.put)
+        self._card.may_hurry = lambda: self.pipeline.parts.mixer.has_plenty
+
+    def __enter__(self) -> Self:
+        try:
+            self.pipeline.start(self._hear)
+        except BaseException:
+            self.pipeline.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pipeline.close()
+
+    def record(self, on_sound: Callable[[bytes], object] | None) -> None:
+        """Gets all output from the first sound on, at `virtual.OUTPUT_RATE`, on the card's thread."""
+        self._card.on_sound = on_sound
+
+    def type(self, text: str) -> TurnRecord:
+        self.pipeline.ask(text)
+        return self._outcome(time.monotonic())
+
+    def speak(self, clip: Samples) -> TurnRecord:
+        """The whole clip is one question, whatever pauses it has."""
+        start, end = self.span(clip)
+        while not self._turns.empty():
+            self._turns.get()
+        self.pipeline.post(Hold(True))
+        mark = LEAD + end - start
+        self._card.hear(
+            np.pad(clip[: end + TAIL], (LEAD, 0))[start:], mark, lambda: self.pipeline.post(Hold(False))
+        )
+        return self._outcome(time.monotonic() + mark / RATE)
+
+    def span(self, clip: Samples) -> tuple[int, int]:
+        if not (span := speech_span(self._vad, self._settings.vad, clip)):
+            raise NothingHeard(
+                "There is no speech in the recording.", "If it is faint, raise audio.input_gain_db."
+            )
+        if (seconds := (span[1] - span[0]) / RATE) > self._settings.turn.max_utterance_s:
+            raise UsageError(
+                f"The recording has {seconds:.0f} s of speech, which is more than one question may have.",
+                "Cut it shorter, or raise turn.max_utterance_s.",
+            )
+        return span
+
+    def _outcome(self, asked_at: float) -> TurnRecord:
+        busy_at = asked_at
+        while (now := time.monotonic()) < asked_at + LONGEST_TURN_S:
+            try:
+                return self._turns.get(timeout=0.05)
+            except queue.Empty:
+                if self.pipeline.state != "idle":
+                    busy_at = max(busy_at, now)
+                elif now > busy_at + SETTLE_S and self._turns.empty():
+                    fix = "Check that it is in device.language."
+                    nothing = NothingHeard("The recogniser found no words in the recording.", fix)
+                    raise self.pipeline.parts.faults.current().get(Part.ASR) or nothing from None
+        raise EarshotError(f"The reply went on for over {LONGEST_TURN_S:.0f} s.", "Lower llm.max_tokens.")

@@ -1,0 +1,130 @@
+"""The microphone's mute, the volume and the ringing, as they stand now."""
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from math import inf
+from pathlib import Path
+
+from device.actions import Source
+from device.actions.schedule.store import ScheduleStore
+from device.audio.capture import Capture
+from device.audio.mixer import Mixer, gain_of
+from device.messages.attention import Ringing
+from device.messages.base import Post
+from device.messages.errors import EarshotError
+from device.runtime.asr_controller import AsrController
+from device.settings.hours import within
+from device.settings.schema import AudioSettings
+from device.system.store.state import MUTED_BY, StateFile
+
+DAMAGE_SHOWN_S = 600.0
+SAVE_AGAIN_S = 5.0
+
+
+class MicrophoneMute:
+    def __init__(self, capture: Capture, state: StateFile, on_change: Callable[[bool], None]) -> None:
+        self._capture, self._state, self._on_change = capture, state, on_change
+        self._lock = threading.RLock()
+        self._by: str | None = None
+        self._late = False
+        self._unsaved_at = inf
+        self._damage_until = time.monotonic() + DAMAGE_SHOWN_S if state.damaged else -inf
+
+    def restore(self) -> None:
+        if by := self._state.get(MUTED_BY):
+            self._apply(by if by in list(Source) else Source.CLI.value)
+
+    @property
+    def on(self) -> bool:
+        return self._capture.muted
+
+    def would_be_lost(self, state_dir: Path) -> bool:
+        """By a restart, because the disk has not taken it."""
+        return self._by is not None and StateFile(state_dir).get(MUTED_BY) != self._by
+
+    def problems(self) -> list[tuple[str, str]]:
+        found = []
+        if time.monotonic() < self._damage_until:
+            message = "state.json was damaged. The mute was kept as it was, but not the volume."
+            found.append(("state_damaged", f"{message} Check the disk."))
+        if self._unsaved_at < inf:
+            found.append(("mute_not_saved", "The mute's last change cannot be saved. Check the disk."))
+        return found
+
+    def set(self, on: bool, door: Source) -> None:
+        with self._lock:
+            if self._by == Source.BUTTON and door != Source.BUTTON:
+                if on:
+                    return
+                raise EarshotError("The microphone was muted with its button.", "Press the button again.")
+            self._apply(door.value if on else None)
+            self.save()
+
+    def set_late(self, on: bool) -> bool:
+        """For a command that has waited. It may undo only another such: the room may have muted since."""
+        with self._lock:
+            if on != self.on and (on or self._late):
+                self.set(on, Source.MQTT)
+                self._late = on
+            return on == self.on
+
+    def save(self) -> None:
+        with self._lock:
+            self._unsaved_at = inf if self._state.set_mute(self._by) else time.monotonic()
+
+    def save_again(self) -> None:
+        """Now and then, while the disk refuses it."""
+        if time.monotonic() > self._unsaved_at + SAVE_AGAIN_S:
+            self.save()
+
+    def _apply(self, by: str | None) -> None:
+        self._by, self._late, self._capture.muted = by, False, bool(by)
+        self._on_change(bool(by))
+
+
+LEAST_FOR_ALARMS = 40  # an alarm or an urgent announcement is heard whatever the volume
+
+
+class Volume:
+    def __init__(
+        self, settings: AudioSettings, mixer: Mixer, state: StateFile, now: Callable[[], datetime]
+    ) -> None:
+        self._settings, self._mixer, self._state, self._now = settings, mixer, state, now
+        saved = state.get("volume")
+        self._chosen = saved if isinstance(saved, int) and 0 <= saved <= 100 else settings.volume
+        self._overruled = False  # someone set the volume in these quiet hours, and meant it
+        self.follow_clock()
+
+    @property
+    def level(self) -> int:
+        return self._level
+
+    def set(self, level: int) -> None:
+        self._chosen, self._overruled = level, True
+        self.follow_clock()
+        self._state.set("volume", level)
+
+    def follow_clock(self) -> None:
+        quiet = within(self._settings.quiet_hours, self._now().time())
+        self._overruled &= quiet
+        lowered = quiet and not self._overruled
+        self._level = min(self._chosen, self._settings.quiet_volume) if lowered else self._chosen
+        self._mixer.gain = gain_of(self._level)
+        self._mixer.alarm_gain = gain_of(max(self._chosen, LEAST_FOR_ALARMS))
+
+
+class Ringer:
+    def __init__(self, timers: ScheduleStore, listener: AsrController, post: Post) -> None:
+        self._timers, self._listener, self._post = timers, listener, post
+        self._lock = threading.Lock()  # or an older reading could reach the core after a newer one
+
+    def follow(self) -> None:
+        with self._lock:
+            if self._timers.ringing():
+                self._listener.guard(True)
+                self._post(Ringing(True))
+            else:
+                self._post(Ringing(False))
+                self._listener.guard(False)

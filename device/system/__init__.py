@@ -1,0 +1,1 @@
+"""The operating system and the network. Nothing here knows about conversations."""

@@ -1,0 +1,1 @@
+"""The host: GPIO, systemd, logs, temperature and memory."""

@@ -1,0 +1,38 @@
+"""The daemon's own process: its C heap, and what it tells systemd."""
+
+import ctypes
+from contextlib import suppress
+
+from systemd import daemon
+
+M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8
+ARENAS = 2
+OWN_MAPPING_BYTES = 128 << 10  # glibc's first value; setting it stops it from rising
+
+
+def keep_level() -> None:
+    """Call it before any thread starts.
+
+    Each turn has new threads. glibc deals them out over eight arenas for each core, and every arena keeps
+    the most that it has ever held.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none, and no arenas
+        mallopt(M_ARENA_MAX, ARENAS)
+        mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES)
+
+
+def _notify(state: str) -> None:
+    with suppress(OSError):  # a lost notice is for systemd to judge; the speaker carries on
+        daemon.notify(state)
+
+
+def notify_ready() -> None:
+    _notify("READY=1")
+
+
+def notify_stopping() -> None:
+    _notify("STOPPING=1")
+
+
+def feed_watchdog() -> None:
+    _notify("WATCHDOG=1")

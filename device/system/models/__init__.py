@@ -1,0 +1,1 @@
+"""Downloading, verifying and finding models."""

@@ -1,0 +1,1 @@
+"""What the speaker and the fleet manager share of MQTT."""

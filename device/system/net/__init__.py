@@ -1,0 +1,1 @@
+"""Network clients with deadlines, which any thread can cancel."""

@@ -1,0 +1,313 @@
+"""HTTP requests with streamed replies, over a pool of connections that are opened ahead."""
+
+import functools
+import http.client
+import io
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from device.messages.errors import Cancelled, Fault, ServiceError
+from device.settings.sections import NetworkSettings
+from device.system.net.cancel import Cancel
+from device.system.net.connect import dial
+from device.system.net.connection import Connection
+from device.system.net.endpoint import Endpoint
+
+READ_BYTES = 32_768
+
+
+class _Pipe(io.RawIOBase):
+    """What http.client takes for a socket. Closing it leaves the wire open."""
+
+    def __init__(self, wire: Connection) -> None:
+        self.wire = wire
+        self.deadline = 0.0
+        self.outgoing = b""
+        self.received = 0
+
+    def sendall(self, data: bytes) -> None:
+        self.outgoing += data  # head and body leave in one write
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if time.monotonic() >= self.deadline:  # or a server that never pauses could outlast it
+            raise TimeoutError
+        data = self.wire.receive(len(buffer), self.deadline)
+        buffer[: len(data)] = data
+        self.received += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        pass
+
+
+class HttpExchange:
+    """Failures raise ServiceError, or Cancelled once `cancel` has fired."""
+
+    _reply: http.client.HTTPResponse
+
+    def __init__(self, endpoint: Endpoint, wire: Connection, cancel: Cancel) -> None:
+        self.wire, self.cancel = wire, cancel
+        self.finished = False  # the body has been read to its end
+        self._endpoint, self._pipe = endpoint, _Pipe(wire)
+
+    def begin(self, path: str, headers: Mapping[str, str], body: bytes | None, deadline: float) -> None:
+        """POST the body, or GET without one, and wait for the head of the reply."""
+        endpoint, self._pipe.deadline = self._endpoint, deadline
+        target = endpoint.path.rstrip("/") + path + (f"?{endpoint.query}" if endpoint.query else "")
+        connection = http.client.HTTPConnection(endpoint.host, endpoint.port)
+        connection.sock = self._pipe
+        with self._mapped():
+            connection.request(
+                "POST" if body else "GET", target, body, {"Host": endpoint.authority, **headers}
+            )
+            self.wire.send(self._pipe.outgoing, deadline)
+            self._reply = connection.getresponse()
+
+    @property
+    def answered(self) -> bool:
+        return self._pipe.received > 0
+
+    @property
+    def status(self) -> int:
+        return self._reply.status
+
+    @property
+    def content_type(self) -> str:
+        return self._reply.getheader("Content-Type", "").lower()
+
+    def header(self, name: str) -> str:
+        return self._reply.getheader(name, "")
+
+    @property
+    def keeps_alive(self) -> bool:
+        return not self._reply.will_close
+
+    def read(self, deadline: float) -> bytes:
+        """What has arrived of the body, or nothing at its end."""
+        self._pipe.deadline = deadline
+        with self._mapped():
+            data = self._reply.read1(READ_BYTES)
+            if not data and self._reply.length:
+                raise http.client.IncompleteRead(b"")
+        self.cancel.check()  # a body that ends with its connection looks whole after a cancel
+        self.finished = not data
+        return data
+
+    def read_up_to(self, limit: int, deadline: float) -> bytes:
+        body = bytearray()
+        while len(body) < limit and (data := self.read(deadline)):
+            body += data
+        return bytes(body)
+
+    @contextmanager
+    def _mapped(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            self.cancel.check()
+            if isinstance(error, OSError):
+                raise self._endpoint.failure(error) from None
+            if isinstance(error, http.client.IncompleteRead):
+                raise self._endpoint.error(Fault.UNREACHABLE, "broke off its reply") from None
+            raise self._endpoint.error(Fault.BAD_REPLY, "did not speak HTTP", str(error)) from None
+
+
+log = logging.getLogger(__name__)
+
+WARM = 2  # a cancelled request kills its connection, and the next may follow at once
+FRESH_S = 30.0  # `warm` replaces a connection that has been idle for longer
+TRUSTED_S = 90.0  # after this a NAT may have forgotten it; leaves room for the longest utterance
+DRAIN_S = 2.0
+MAX_DRAIN_BYTES = 2 << 20
+MAX_ERROR_BYTES = 16_384
+
+
+@dataclass(frozen=True)
+class ResponseBody:
+    """A request that is not JSON."""
+
+    content_type: str
+    data: bytes
+
+
+class HttpPool:
+    def __init__(self, endpoint: Endpoint, network: NetworkSettings) -> None:
+        self._endpoint, self._keep_warm = endpoint.through(network), network.keep_warm
+        self._headers = {"User-Agent": "earshot"} | endpoint.authorisation()
+        self._lock = threading.RLock()
+        self._idle: dict[Connection, float] = {}  # since when, oldest first
+        self._busy: set[Connection] = set()
+        self._warming = 0
+        self._wanted = False
+        self._closing = Cancel()
+
+    @property
+    def idle(self) -> int:
+        """How many connections wait for a request."""
+        return len(self._idle)
+
+    def warm(self) -> None:
+        """See to it that live connections are waiting. Never blocks or raises."""
+        with self._lock:
+            if not self._keep_warm or self._closing.fired:
+                return
+            self._wanted = True
+            self._prune(TRUSTED_S)
+            now = time.monotonic()
+            spare = self._warming + sum(now - since < FRESH_S for since in self._idle.values())
+            for _ in range(max(WARM - len(self._busy), 1) - spare):
+                self._warming += 1
+                threading.Thread(target=self._warm_one, name="http-warm", daemon=True).start()
+
+    @contextmanager
+    def post(
+        self,
+        path: str,
+        document: dict[str, Any] | ResponseBody,
+        cancel: Cancel,
+        deadline: float,
+        retry: bool = True,
+    ) -> Iterator[HttpExchange]:
+        """A reply with status 200, whose head came by the deadline. Any other status raises Refusal.
+
+        Leaving the block normally reads the rest of the body in the background. Leaving it by an
+        exception drops the connection, which is the only way to stop the server's work.
+
+        If a reused connection dies before any reply, the request goes again on a new one. The server
+        may have acted on the first, so pass `retry=False` for a request that must never be sent twice.
+        """
+        body = (
+            document
+            if isinstance(document, ResponseBody)
+            else ResponseBody("application/json", msgspec.json.encode(document))
+        )
+        exchange = self._begin(path, body, cancel, deadline, retry)
+        try:
+            with cancel.hook(functools.partial(self._drop, exchange.wire)):
+                if exchange.status != 200:
+                    said = b""
+                    with suppress(ServiceError):  # the status says more than a broken body
+                        said = exchange.read_up_to(MAX_ERROR_BYTES, min(deadline, time.monotonic() + DRAIN_S))
+                    raise self._endpoint.refusal(exchange.status, said)
+                yield exchange
+        except BaseException:
+            self._settle(exchange)
+            raise
+        if exchange.finished or not self._keep_warm:
+            self._settle(exchange)
+        else:
+            exchange.cancel = self._closing
+            threading.Thread(target=self._drain, args=(exchange,), name="http-drain", daemon=True).start()
+
+    def close(self) -> None:
+        self._closing.fire()
+        with self._lock:
+            for wire in (*self._idle, *self._busy):
+                wire.close()
+            self._idle.clear()
+            self._busy.clear()
+
+    def _begin(
+        self, path: str, body: ResponseBody, cancel: Cancel, deadline: float, retry: bool
+    ) -> HttpExchange:
+        cancel.check()
+        self._closing.check()
+        with self._lock:
+            self._prune(TRUSTED_S)
+            reused = self._idle.popitem()[0] if self._idle else None
+        while True:
+            wire = reused or dial(self._endpoint, min(deadline, self._connect_deadline()), cancel)
+            with self._lock:
+                self._busy.add(wire)
+            exchange = HttpExchange(self._endpoint, wire, cancel)
+            try:
+                self._closing.check()
+                with cancel.hook(functools.partial(self._drop, wire)):
+                    exchange.begin(
+                        path, {**self._headers, "Content-Type": body.content_type}, body.data, deadline
+                    )
+                return exchange
+            except ServiceError as error:
+                was_dead = reused is not None and not exchange.answered
+                if was_dead:  # what killed it has probably killed the others
+                    self._prune(0)
+                self._drop(wire)
+                self._closing.check()
+                if not (was_dead and retry) or error.fault is Fault.TIMEOUT:
+                    raise
+                reused = None
+            except BaseException:
+                self._drop(wire)
+                raise
+
+    def _connect_deadline(self) -> float:
+        return time.monotonic() + self._endpoint.timeout_s
+
+    def _warm_one(self) -> None:
+        wire, good = None, False
+        try:
+            wire = dial(self._endpoint, self._connect_deadline(), self._closing)
+            exchange, deadline = HttpExchange(self._endpoint, wire, self._closing), self._connect_deadline()
+            with self._closing.hook(wire.close):
+                exchange.begin("/models", self._headers, None, deadline)
+                exchange.read_up_to(MAX_DRAIN_BYTES, deadline)
+            good = exchange.finished and exchange.keeps_alive
+        except (ServiceError, Cancelled) as error:
+            log.debug("A connection was not warmed. %s", error)
+        finally:
+            with self._lock:
+                self._warming -= 1
+                if wire:
+                    self._shelve(wire, good)
+
+    def _drain(self, exchange: HttpExchange) -> None:
+        with suppress(ServiceError, Cancelled):
+            exchange.read_up_to(MAX_DRAIN_BYTES, time.monotonic() + DRAIN_S)
+        self._settle(exchange)
+
+    def _settle(self, exchange: HttpExchange) -> None:
+        with self._lock:
+            if exchange.finished and exchange.wire in self._busy:
+                self._busy.remove(exchange.wire)
+                self._shelve(exchange.wire, exchange.keeps_alive)
+            else:
+                self._drop(exchange.wire)
+
+    def _shelve(self, wire: Connection, good: bool) -> None:
+        if not good or not self._keep_warm or self._closing.fired:
+            wire.close()
+            return
+        self._idle[wire] = time.monotonic()
+        if len(self._idle) > WARM:
+            oldest = next(iter(self._idle))
+            del self._idle[oldest]
+            oldest.close()
+
+    def _drop(self, wire: Connection) -> None:
+        wire.close()
+        with self._lock:
+            if wire in self._busy:
+                self._busy.remove(wire)
+                if self._wanted:
+                    self.warm()
+
+    def _prune(self, max_idle_s: float) -> None:
+        with self._lock:
+            now = time.monotonic()
+            for wire, since in list(self._idle.items()):
+                if now - since >= max_idle_s or not wire.is_quiet():
+                    del self._idle[wire]
+                    wire.close()

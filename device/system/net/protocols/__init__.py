@@ -1,0 +1,1 @@
+"""Vendors' wire formats that a recogniser and a voice share."""

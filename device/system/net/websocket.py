@@ -1,0 +1,156 @@
+"""websocket-client's handshake and framing, over a connection that cannot hang."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http.cookies import CookieError
+
+import websocket
+from websocket import ABNF
+
+from device.messages.errors import Fault, ServiceError
+from device.system.net.cancel import Cancel
+from device.system.net.connect import connecting, dial
+from device.system.net.connection import Connection
+from device.system.net.endpoint import Endpoint
+
+MAX_MESSAGE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Closed:
+    """The server's close frame. `reason` is not safe to log."""
+
+    code: int
+    reason: str
+
+
+class _Pipe:
+    """What the library takes for a socket. Its own timeouts are per read; these are deadlines."""
+
+    def __init__(self, wire: Connection, endpoint: Endpoint, deadline: float) -> None:
+        self.wire, self.endpoint, self.deadline = wire, endpoint, deadline
+        self.allowance = MAX_MESSAGE_BYTES
+        self.stalled: ServiceError | None = None
+        self._arrived = memoryview(b"")
+
+    def recv(self, limit: int) -> bytes:
+        if not self._arrived:
+            self._arrived = memoryview(self.wire.receive(16_384, self.deadline))
+        data, self._arrived = bytes(self._arrived[:limit]), self._arrived[limit:]
+        self.allowance -= len(data)
+        if self.allowance < 0:
+            raise self.endpoint.error(Fault.BAD_REPLY, f"sent a message of over {MAX_MESSAGE_BYTES} bytes")
+        return data
+
+    def send(self, data: bytes) -> int:
+        try:
+            self.wire.send(data, time.monotonic() + self.endpoint.timeout_s)
+        except TimeoutError:
+            # Half a frame may be on the wire, so nothing more can follow.
+            self.stalled = self.endpoint.error(Fault.TIMEOUT, "stopped taking data")
+            self.wire.close()
+            raise self.stalled from None
+        return len(data)
+
+    def gettimeout(self) -> float:
+        return 0  # keeps the library from waiting on its own
+
+    def close(self) -> None:
+        self.wire.close()
+
+
+class WebSocket:
+    """One thread sends, another receives, and any may close. Failures raise ServiceError."""
+
+    def __init__(self, endpoint: Endpoint, query: str, headers: Mapping[str, str], cancel: Cancel) -> None:
+        deadline = time.monotonic() + endpoint.timeout_s
+        self._endpoint = endpoint
+        self._pipe = _Pipe(dial(endpoint, deadline, cancel), endpoint, deadline)
+        self._frames = websocket.WebSocket(skip_utf8_validation=True)
+        self._so_far = bytearray()  # of a message in fragments
+        self._opcode: int | None = None  # of that message
+        self._closed = False
+        scheme = "wss" if endpoint.tls else "ws"
+        try:
+            with connecting(), cancel.hook(self.close):
+                self._frames.connect(  # type: ignore[no-untyped-call]
+                    f"{scheme}://{endpoint.authority}{endpoint.path}?{query}",
+                    socket=self._pipe,
+                    header=dict(headers),
+                    host=endpoint.authority,
+                    suppress_origin=True,
+                    redirect_limit=0,
+                )
+        except websocket.WebSocketBadStatusException as error:
+            if error.status_code not in range(1000):  # None after a blank line
+                raise endpoint.error(Fault.BAD_REPLY, "did not speak HTTP") from None
+            raise endpoint.refusal(error.status_code, error.resp_body or b"") from None
+        except (websocket.WebSocketException, OSError, CookieError) as error:
+            cancel.check()
+            if (reply := self._frames.handshake_response) is not None:
+                raise endpoint.refusal(reply.status, b"") from None
+            raise self._failure(error) from None
+        finally:
+            if not self._frames.connected:
+                self.close()
+        self.headers: Mapping[str, str] = self._frames.getheaders() or {}
+
+    def send(self, message: bytes | str) -> None:
+        """Bytes go as a binary frame. Waits at most the connect timeout for room."""
+        try:
+            self._frames.send(message, ABNF.OPCODE_TEXT if isinstance(message, str) else ABNF.OPCODE_BINARY)
+        except (websocket.WebSocketException, OSError) as error:
+            raise self._failure(error) from None
+
+    def receive(self, deadline: float) -> bytes | str | Closed | None:
+        """The next message, or None at the deadline. Raises EOFError after `close`."""
+        self._pipe.deadline = deadline
+        try:
+            while not self._closed:
+                message = self._take(self._frames.recv_frame())  # type: ignore[no-untyped-call]
+                if message is not None or time.monotonic() >= deadline:
+                    return message
+        except websocket.WebSocketTimeoutException:
+            return None  # the next call resumes, even inside a frame
+        except (websocket.WebSocketException, OSError) as error:
+            if not self._closed:
+                raise self._failure(error) from None
+        raise EOFError
+
+    def close(self) -> None:
+        """Drops the connection: a closing handshake could block."""
+        self._closed = True
+        self._pipe.close()
+
+    def _take(self, frame: ABNF) -> bytes | str | Closed | None:
+        data: bytes = frame.data.encode() if isinstance(frame.data, str) else frame.data
+        if frame.opcode == ABNF.OPCODE_CLOSE:
+            return Closed(int.from_bytes(data[:2]) or 1005, data[2:].decode(errors="replace"))
+        message: bytes | str | None = None
+        if frame.opcode == ABNF.OPCODE_PING:
+            self._frames.pong(data)
+        elif frame.opcode != ABNF.OPCODE_PONG:
+            if (frame.opcode == ABNF.OPCODE_CONT) == (self._opcode is None):
+                raise websocket.WebSocketProtocolException("fragments out of order")
+            self._opcode = self._opcode or frame.opcode
+            self._so_far += data
+            if frame.fin:
+                is_text = self._opcode == ABNF.OPCODE_TEXT
+                message = self._so_far.decode(errors="replace") if is_text else bytes(self._so_far)
+                self._so_far, self._opcode = bytearray(), None
+        if self._opcode is None:
+            self._pipe.allowance = MAX_MESSAGE_BYTES
+        return message
+
+    def _failure(self, error: Exception) -> ServiceError:
+        if self._pipe.stalled:
+            return self._pipe.stalled
+        match error:
+            case OSError():
+                return self._endpoint.failure(error)
+            case websocket.WebSocketTimeoutException():
+                return self._endpoint.failure(TimeoutError())
+            case websocket.WebSocketConnectionClosedException():
+                return self._endpoint.failure(ConnectionResetError())
+        return self._endpoint.error(Fault.BAD_REPLY, "broke the WebSocket protocol", str(error))

@@ -1,0 +1,1 @@
+"""Supervised threads and child processes."""

@@ -1,0 +1,103 @@
+"""Azure Speech's WebSocket, with one SSML request for each clause."""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from xml.sax.saxutils import escape, quoteattr
+
+from msgspec import structs
+
+from device.messages.errors import UsageError
+from device.settings.schema import Language
+from device.settings.sections import NetworkSettings, TtsProvider
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint
+from device.system.net.protocols.azure import AzureMessage, decode, encode_text, regional_url
+from device.system.net.websocket import WebSocket
+from device.tts.base import AudioChunk, language_of, languages_in_name
+from device.tts.pcm_body import Pcm, PcmFormat
+from device.tts.remote import Meter
+from device.tts.socket_voice import SocketSession, SocketVoice, message_from
+
+PATH = "/cognitiveservices/websocket/v1"
+VOICES: dict[Language, str] = {"en": "en-US-JennyNeural", "zh": "zh-CN-XiaoxiaoNeural"}
+RATES = {8000: "8khz", 16000: "16khz", 22050: "22050hz", 24000: "24khz", 44100: "44100hz", 48000: "48khz"}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_CONFIG = json.dumps({"context": {"system": {"name": "earshot"}, "os": {"platform": "Linux"}}})
+
+
+def ssml(text: str, voice: str, speed: float, style: str) -> str:
+    body = escape(text)
+    if speed != 1:
+        body = f'<prosody rate="{speed - 1:+.0%}">{body}</prosody>'
+    if style:
+        body = f"<mstts:express-as style={quoteattr(style)}>{body}</mstts:express-as>"
+    locale = "-".join(voice.split("-")[:2]) if languages_in_name(voice) else "en-US"
+    return _NOT_XML.sub(
+        " ",
+        '<speak version="1.0" xmlns="http://www.w3.org/2001/10/synthesis" '
+        f'xmlns:mstts="https://www.w3.org/2001/mstts" xml:lang="{locale}">'
+        f"<voice name={quoteattr(voice)}>{body}</voice></speak>",
+    )
+
+
+def url_for(settings: TtsProvider, section: str) -> str:
+    return regional_url(settings.region, "tts", section, needed=not settings.url)
+
+
+def _endpoint(settings: TtsProvider, network: NetworkSettings, section: str) -> Endpoint:
+    # The host of the REST address serves the socket too.
+    settings = structs.replace(settings, url=re.sub("(?i)^http", "ws", settings.url))
+    endpoint = Endpoint.of("Azure", section, settings, "ws", url_for(settings, section), network)
+    return replace(endpoint, path=PATH) if endpoint.path in ("", "/", "/cognitiveservices/v1") else endpoint
+
+
+class AzureVoice(SocketVoice[WebSocket]):
+    def __init__(
+        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
+    ):
+        super().__init__(_endpoint(settings, network, section), settings, network)
+        if settings.sample_rate not in RATES:
+            fix = f"Use one of {', '.join(map(str, RATES))}."
+            raise UsageError(f"Azure cannot speak at this {section}.sample_rate.", fix)
+        self.crossfade_ms, self._language = settings.crossfade_ms, language
+        if languages_in_name(settings.voice) == ("en",) and "Multilingual" not in settings.voice:
+            self.languages = ("en",)
+        form = f"raw-{RATES[settings.sample_rate]}-16bit-mono-pcm"
+        self._context = json.dumps({"synthesis": {"audio": {"outputFormat": form}}})
+
+    def _connect(self, cancel: Cancel) -> WebSocket:
+        headers = {"Ocp-Apim-Subscription-Key": self.endpoint.key, "X-ConnectionId": uuid.uuid4().hex}
+        socket = WebSocket(self.endpoint, self.endpoint.query, headers, cancel)
+        try:
+            socket.send(encode_text("speech.config", uuid.uuid4().hex, _CONFIG))
+        except BaseException:
+            socket.close()
+            raise
+        return socket
+
+    def say(self, reading: SocketSession[WebSocket], meter: Meter) -> Iterator[AudioChunk]:
+        settings, request_id = self.settings, uuid.uuid4().hex
+        voice = settings.voice or VOICES[language_of(meter.text, self._language)]
+        document = ssml(meter.text, voice, settings.speed, settings.style)
+
+        def read(socket: WebSocket) -> AzureMessage:
+            while True:
+                meter.check()
+                message = decode(self.in_time(message_from(socket, self.endpoint, meter.deadline)))
+                if message.request_id == request_id:
+                    return message
+
+        def ask(socket: WebSocket) -> AzureMessage:
+            socket.send(encode_text("synthesis.context", request_id, self._context))
+            socket.send(encode_text("ssml", request_id, document, "application/ssml+xml"))
+            return read(socket)
+
+        pcm = Pcm(PcmFormat(settings.sample_rate))
+        with reading.request(ask) as (socket, message):
+            while message.path != "turn.end":
+                if message.path == "audio":
+                    yield from meter.passing(pcm.feed(message.body))
+                message = read(socket)

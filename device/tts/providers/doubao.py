@@ -1,0 +1,243 @@
+"""Doubao's (Volcengine's) bidirectional voice: text goes in as it is written, and it finds the sentences."""
+
+import json
+import re
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from typing import Annotated, Any
+
+import msgspec
+
+from device.messages.errors import Fault, UsageError
+from device.settings.schema import Language
+from device.settings.sections import NetworkSettings, TtsProvider
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint, explanation
+from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode, failure, login
+from device.system.net.websocket import WebSocket
+from device.tts.base import AudioChunk, ReplyText, after_letters, letters
+from device.tts.pcm_body import Pcm, PcmFormat
+from device.tts.remote import Meter
+from device.tts.socket_voice import SocketSession, SocketVoice, handshake, message_from
+
+PATH = "/api/v3/tts/bidirection"
+URL = f"wss://openspeech.bytedance.com{PATH}"
+RESOURCE_ID, SPEAKER = "seed-tts-2.0", "zh_female_vv_uranus_bigtts"
+RATES = (8000, 16000, 22050, 24000, 32000, 44100, 48000)
+_SUCCESS = 20000000
+_SENTENCE = re.compile(r".*?(?:[。！？]|[.!?](?=\s)|\Z)", re.DOTALL)
+
+
+class DoubaoEvent(IntEnum):
+    START_CONNECTION = 1
+    CONNECTION_STARTED = 50
+    CONNECTION_FAILED = 51
+    START_SESSION = 100
+    FINISH_SESSION = 102
+    SESSION_STARTED = 150
+    SESSION_CANCELLED = 151
+    SESSION_FINISHED = 152
+    SESSION_FAILED = 153
+    TEXT = 200
+    SENTENCE_START = 350
+    SENTENCE_END = 351
+    AUDIO = 352
+
+
+class _Sentence(msgspec.Struct):
+    text: str | None = None
+
+
+class _Payload(_Sentence):
+    status_code: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**32)] = _SUCCESS
+    res_params: _Sentence | None = None
+
+
+def _payload(frame: DoubaoFrame) -> _Payload:
+    return msgspec.json.decode(frame.payload or b"{}", type=_Payload)
+
+
+def _send(
+    socket: WebSocket, event: DoubaoEvent, session: str = "", params: dict[str, Any] | None = None
+) -> None:
+    request = {
+        "user": {"uid": "earshot"},
+        "event": event,
+        "namespace": "BidirectionalTTS",
+        "req_params": params,
+    }
+    payload = msgspec.json.encode(request if params else {})
+    socket.send(
+        encode(DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, payload, event=event, id=session), compress=False)
+    )
+
+
+class DoubaoVoice(SocketVoice[WebSocket]):
+    streams = True
+
+    def __init__(
+        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
+    ):
+        endpoint = Endpoint.of("Doubao", section, settings, "ws", URL, network).with_path(PATH)
+        super().__init__(endpoint, settings, network, settings.resource_id)
+        if settings.sample_rate not in RATES:
+            fix = f"Use one of {', '.join(map(str, RATES))}."
+            raise UsageError(f"Doubao cannot speak at this {section}.sample_rate.", fix)
+        self._headers = login(endpoint, settings.app_id, settings.resource_id or RESOURCE_ID)
+        additions: dict[str, Any] = {"max_length_to_filter_parenthesis": 0}  # or it skips what is in brackets
+        if settings.style:
+            additions["context_texts"] = [settings.style]
+        speech_rate = round(100 * (settings.speed - 1))
+        self.params = {
+            "speaker": settings.voice or SPEAKER,
+            "audio_params": {
+                "format": "pcm",
+                "sample_rate": settings.sample_rate,
+                "speech_rate": speech_rate,
+            },
+            "additions": json.dumps(additions, ensure_ascii=False),
+        } | ({"model": settings.model} if settings.model else {})
+
+    def _connect(self, cancel: Cancel) -> WebSocket:
+        headers = self._headers | {"X-Api-Connect-Id": str(uuid.uuid4())}
+        socket = WebSocket(self.endpoint, self.endpoint.query, headers, cancel)
+        with handshake(socket, cancel):
+            _send(socket, DoubaoEvent.START_CONNECTION)
+            self.wait_for(socket, DoubaoEvent.CONNECTION_STARTED)
+        return socket
+
+    def say(self, reading: SocketSession[WebSocket], meter: Meter) -> Iterator[AudioChunk]:
+        text, meter.text = meter.text, ""
+        return (item for item in _Session(self, meter).run(reading, [text]) if isinstance(item, AudioChunk))
+
+    def reading(self, cancel: Cancel) -> SocketSession[WebSocket]:
+        return _Reading(self, cancel)
+
+    def wait_for(self, socket: WebSocket, event: DoubaoEvent, session: str = "") -> None:
+        deadline = time.monotonic() + self.endpoint.timeout_s
+        while self.in_time(self.read(socket, session, deadline)).event != event:
+            if time.monotonic() > deadline:
+                raise self.endpoint.failure(TimeoutError())
+
+    def read(self, socket: WebSocket, session: str, deadline: float) -> DoubaoFrame | None:
+        """The next frame that is not another session's, or None at the deadline."""
+        while (message := message_from(socket, self.endpoint, deadline)) is not None:
+            if isinstance(message, str):
+                raise failure(self.endpoint, message.encode())
+            frame = decode(message)
+            if frame.kind is DoubaoFrameKind.ERROR or not session or frame.id == session:
+                self._check(frame)
+                return frame
+            if time.monotonic() > deadline:
+                break
+        return None
+
+    def _check(self, frame: DoubaoFrame) -> None:
+        failed = frame.event in (
+            DoubaoEvent.CONNECTION_FAILED,
+            DoubaoEvent.SESSION_FAILED,
+            DoubaoEvent.SESSION_CANCELLED,
+        )
+        code = (
+            _payload(frame).status_code if failed or frame.event == DoubaoEvent.SESSION_FINISHED else _SUCCESS
+        )
+        code = frame.code if frame.kind is DoubaoFrameKind.ERROR else code
+        if failed or code != _SUCCESS:
+            said = explanation(frame.payload)
+            if "resource ID is mismatched" in said:  # under the code of a server's fault
+                section = self.endpoint.section
+                fix = f"Set {section}.voice to a voice that belongs to {section}.resource_id."
+                raise self.endpoint.error(Fault.BAD_REQUEST, f"gave error {code}", said, fix)
+            raise failure(self.endpoint, frame.payload, code)
+
+
+class _Reading(SocketSession[WebSocket]):
+    voice: DoubaoVoice
+
+    def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
+        meter = Meter(self.voice, "")
+        yield from _Session(self.voice, meter).run(self, texts)
+        meter.end()
+
+
+class _Session:
+    """One thread sends the text as it comes, while the caller's reads the audio."""
+
+    def __init__(self, voice: DoubaoVoice, meter: Meter) -> None:
+        self._voice, self._meter, self._id = voice, meter, str(uuid.uuid4())
+        self._placed = 0  # characters of the text that have been matched with audio
+        self._all_sent = self._in_sentence = False
+        self._error: Exception | None = None
+
+    def run(
+        self, reading: SocketSession[WebSocket], texts: Iterable[str]
+    ) -> Iterator[ReplyText | AudioChunk]:
+        with reading.request(self._start) as (socket, _):
+            threading.Thread(target=self._write, args=(socket, texts), name="tts-text", daemon=True).start()
+            try:
+                yield from self._listen(socket)
+            except Exception:
+                if self._error:
+                    raise self._error from None
+                raise
+
+    def _start(self, socket: WebSocket) -> None:
+        _send(socket, DoubaoEvent.START_SESSION, self._id, self._voice.params)
+        self._voice.wait_for(socket, DoubaoEvent.SESSION_STARTED, self._id)
+
+    def _write(self, socket: WebSocket, texts: Iterable[str]) -> None:
+        try:
+            for text in filter(None, texts):
+                self._meter.text += text
+                _send(socket, DoubaoEvent.TEXT, self._id, {"text": text})
+            if not self._in_sentence:
+                self._meter.renew()
+            self._all_sent = True
+            _send(socket, DoubaoEvent.FINISH_SESSION, self._id)
+        except Exception as error:
+            self._error = error
+            socket.close()
+
+    def _listen(self, socket: WebSocket) -> Iterator[ReplyText | AudioChunk]:
+        voice, meter = self._voice, self._meter
+        pcm = Pcm(PcmFormat(voice.settings.sample_rate))
+        while True:
+            # Between sentences the wait is for the text, whose writer has deadlines of its own.
+            if self._in_sentence or self._all_sent:
+                meter.check()
+            frame = voice.read(socket, self._id, time.monotonic() + min(1, voice.settings.chunk_timeout_s))
+            if frame is None:
+                continue
+            if frame.event == DoubaoEvent.SENTENCE_START:
+                self._in_sentence, payload = True, _payload(frame)
+                if (words := self._place((payload.res_params or payload).text or "")).text:
+                    meter.renew()  # not for a sentence that we never sent, or they could go on for ever
+                yield words
+            elif frame.event == DoubaoEvent.AUDIO:
+                if not self._placed:
+                    yield self._place("")
+                yield from meter.passing(pcm.feed(frame.payload))
+            elif frame.event == DoubaoEvent.SENTENCE_END:
+                self._in_sentence = False
+                yield ReplyText("")
+            elif frame.event == DoubaoEvent.SESSION_FINISHED:
+                if not self._all_sent:
+                    raise voice.endpoint.error(Fault.SERVER_ERROR, "ended the session before the text did")
+                if letters(rest := meter.text[self._placed :]):
+                    yield ReplyText(rest.strip())
+                return
+
+    def _place(self, sentence: str) -> ReplyText:
+        """Our own words for the server's sentence, which may be reworded or left out."""
+        rest = self._meter.text[self._placed :]
+        if letters(sentence):
+            end = after_letters(rest, letters(sentence))
+            found = re.compile(r"[A-Za-z0-9]*[^\w\s]*").match(rest, end)
+        else:
+            found = _SENTENCE.match(rest)
+        assert found  # both match the empty string
+        self._placed += found.end()
+        return ReplyText(rest[: found.end()].strip())

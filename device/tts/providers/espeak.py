@@ -1,0 +1,23 @@
+"""espeak-ng: a plain voice that needs no model, network or resident memory. The last resort."""
+
+from collections.abc import Iterator
+
+from device.audio import espeak
+from device.settings.schema import Language
+from device.system.net.cancel import Cancel
+from device.tts.base import AudioChunk, Voice, letters
+from device.tts.spelling import spoken
+
+
+class EspeakVoice(Voice):
+    local = True
+
+    def __init__(self, language: Language, speed: float = 1.0) -> None:
+        self.languages = (language,)
+        self._options = espeak.options(language, speed)
+        self.identity = " ".join(["espeak-ng", *self._options])
+
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
+        cancel.check()
+        if letters(text := spoken(text, self.languages[0])):
+            yield AudioChunk(*espeak.say(text, self._options))

@@ -1,0 +1,67 @@
+"""The voice that needs no account: Piper in a child process."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from device.messages.errors import UsageError
+from device.settings.schema import Language
+from device.system.net.cancel import Cancel
+from device.system.workers.worker import Worker
+from device.tts.base import AudioChunk, Voice, letters
+from device.tts.spelling import spoken
+
+CLAUSE_TIMEOUT_S = 30.0
+LONGEST_PIECE = 90  # characters; Piper's memory grows with what it reads at once
+_BREATH = re.compile(r"(?<=[,;:]) | (?=(?:and|but|or|so|because|which|that|when|while|in|for|with|to) )")
+
+
+def pieces(text: str) -> list[str]:
+    """A long clause in halves, cut where a reader would breathe if there is such a place."""
+    if len(text) <= LONGEST_PIECE:
+        return [text]
+    start, middle, end = len(text) // 4, len(text) // 2, len(text) * 3 // 4
+    for gap in (_BREATH, re.compile(" ")):
+        if cuts := [found.start() for found in gap.finditer(text, start, end)]:
+            cut = min(cuts, key=lambda at: abs(at - middle))
+            return [*pieces(text[:cut]), *pieces(text[cut + 1 :])]
+    return [text]
+
+
+def _language(config_file: Path) -> Language | None:
+    """None for a third language, whose figures are left to espeak-ng."""
+    try:
+        config = json.loads(config_file.read_bytes())
+        names = (config.get("language", {}).get("code", ""), config.get("espeak", {}).get("voice", ""))
+        if any(name.startswith(("zh", "cmn")) for name in names):
+            return "zh"
+        return "en" if any(name.startswith("en") for name in names) else None
+    except (OSError, ValueError, AttributeError):
+        fix = "Fetch it again; `earshot models pull` mends a built-in voice."
+        raise UsageError(f"{config_file} is not the JSON of a Piper voice.", fix) from None
+
+
+class PiperVoice(Voice):
+    local = True
+
+    def __init__(self, model: Path, speed: float = 1.0) -> None:
+        self.identity = f"piper {model.name} {model.stat().st_size} {speed}"
+        self._language = _language(Path(f"{model}.json"))
+        self.languages = (self._language or "en",)
+        self._worker = Worker("The Piper voice", "device.tts.providers.piper_child", str(model), str(speed))
+
+    def start(self) -> None:
+        self._worker.start()
+
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
+        cancel.check()
+        if self._language and not letters(text := spoken(text, self._language)):
+            return
+        for piece in pieces(text):
+            result, pcm = self._worker.call({"text": piece}, b"", CLAUSE_TIMEOUT_S)
+            cancel.check()
+            yield AudioChunk(pcm, result["rate"])
+
+    def close(self) -> None:
+        self._worker.close()

@@ -1,0 +1,57 @@
+"""A Wyoming server's voice. Each clause is a plain `synthesize`, which every version understands."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from device.settings.schema import Language
+from device.settings.sections import NetworkSettings, TtsProvider
+from device.system.net.cancel import Cancel
+from device.system.net.endpoint import Endpoint
+from device.system.net.protocols.wyoming import WyomingConnection, WyomingEvent
+from device.tts.base import AudioChunk, language_of, languages_in_name
+from device.tts.pcm_body import Pcm, PcmFormat
+from device.tts.remote import Meter
+from device.tts.socket_voice import SocketSession, SocketVoice
+from device.tts.spelling import spoken
+
+EXAMPLE = "tcp://HOST:10200"
+_FIGURE = re.compile(r"[0-9¼-¾]|\b[IVX]{2,}\b")
+
+
+class WyomingVoice(SocketVoice[WyomingConnection]):
+    def __init__(
+        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
+    ):
+        endpoint = Endpoint.of("The Wyoming voice", section, settings, "tcp", EXAMPLE, network)
+        super().__init__(endpoint, settings, network)
+        self.crossfade_ms = settings.crossfade_ms
+        self.languages = languages_in_name(settings.voice) or (language,)
+        # Most such servers run Piper. A voice of a third language must not be given English words.
+        self._spells = not languages_in_name(settings.voice) or settings.voice.startswith(("en", "zh"))
+
+    def _connect(self, cancel: Cancel) -> WyomingConnection:
+        return WyomingConnection(self.endpoint, cancel)
+
+    def say(self, reading: SocketSession[WyomingConnection], meter: Meter) -> Iterator[AudioChunk]:
+        data: dict[str, Any] = {"text": meter.text}
+        if self._spells and _FIGURE.search(meter.text):
+            data["text"] = spoken(meter.text, language_of(meter.text, self.languages[0])) or meter.text
+        if self.settings.voice:
+            data["voice"] = {"name": self.settings.voice}
+
+        def ask(socket: WyomingConnection) -> WyomingEvent:
+            socket.send(WyomingEvent("synthesize", data))
+            return self.in_time(socket.receive(meter.deadline))
+
+        pcm: Pcm | None = None
+        with reading.request(ask) as (socket, event):
+            while event.type != "audio-stop":
+                if event.type == "audio-chunk":
+                    form = msgspec.convert(event.data, PcmFormat)
+                    pcm = pcm if pcm and pcm.format == form else Pcm(form)
+                    yield from meter.passing(pcm.feed(event.payload))
+                meter.check()
+                event = self.in_time(socket.receive(meter.deadline))

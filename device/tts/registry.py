@@ -1,0 +1,141 @@
+"""Builds the voices that the settings name. Each is imported only when it is chosen."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from importlib import import_module
+from typing import get_args
+
+from msgspec.structs import replace
+
+from device.messages.errors import ServiceError
+from device.settings.providers import TTS
+from device.settings.schema import Language, Settings
+from device.settings.sections import TtsProvider, TtsSettings
+from device.settings.walk import sections
+from device.system.models.store import ModelStore, piper_voice
+from device.system.net.cancel import Cancel
+from device.system.net.fallback_chain import GAP_SHARE, FallbackChain, FallbackLimits, Provider
+from device.system.workers.lazy_model import LazyModel
+from device.tts.base import AudioChunk, Voice, languages_in_name
+from device.tts.probe import probe
+from device.tts.providers.espeak import EspeakVoice
+from device.tts.router import VoiceRouter
+
+
+class LazyVoice(Voice):
+    local = True
+    identity = "piper, standing by"
+
+    def __init__(self, build: Callable[[], Voice], languages: tuple[Language, ...]) -> None:
+        self.languages, self._standby = languages, LazyModel(build)
+
+    @property
+    def cold(self) -> bool:
+        return self._standby.cold
+
+    def start(self) -> None:
+        self._standby.get().start()
+
+    def warm(self) -> None:
+        with suppress(ServiceError):
+            self._standby.get()
+
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
+        return self._standby.get().speak(text, cancel)
+
+    def unload(self) -> None:
+        self._standby.unload()
+
+    def close(self) -> None:
+        self._standby.close()
+
+
+SHARE = 0.4  # of turn.first_audio_timeout_s
+
+
+def voice_from(table: TtsProvider, settings: Settings, section: str = "tts") -> Voice:
+    """One provider's voice, not yet loaded or connected. Its errors name `section`: "tts.fallback.1"."""
+    if table.provider == "piper":
+        from device.tts.providers.piper import PiperVoice
+
+        name = piper_voice(replace(settings, tts=TtsSettings(voice=table.voice)))
+        voice: Voice = PiperVoice(ModelStore(settings.models).voice_file(name), table.speed)
+    else:
+        module = import_module(f"device.tts.providers.{table.provider}")
+        build: Callable[..., Voice] = getattr(module, TTS[table.provider].maker)
+        language = table.languages[0] if len(table.languages) == 1 else settings.device.language
+        voice = build(table, language, settings.network, section)
+    voice.languages = table.languages or voice.languages
+    return voice
+
+
+def voice_for(settings: Settings) -> VoiceRouter:
+    """Without fallbacks, so that a failure shows."""
+    tts = replace(settings.tts, fallback=(), local_fallback=False)
+    return voice_with_fallbacks(replace(settings, tts=tts))
+
+
+def voice_with_fallbacks(settings: Settings) -> VoiceRouter:
+    """For each language: the first table that names it, else the first that can speak it, else espeak-ng.
+
+    Behind that come the fallbacks that speak the language.
+    """
+    tts = settings.tts
+    own = {"tts": tts} | {f"tts.voices.{number}": table for number, table in enumerate(tts.voices, 1)}
+    spare = {f"tts.fallback.{number}": table for number, table in enumerate(tts.fallback, 1)}
+    if tts.ends_in_piper:
+        spare["tts.local_fallback"] = TtsProvider(speed=tts.speed)
+    ranked = [
+        _provider(table, settings, section, backed=bool(spare) or tts.local_fallback)
+        for section, table in sorted(own.items(), key=lambda pair: not pair[1].languages)
+    ]
+    behind = [
+        _provider(table, settings, section, backed=section != [*spare][-1] or tts.local_fallback, spare=True)
+        for section, table in spare.items()
+    ]
+
+    def roster(language: Language) -> FallbackChain[Voice]:
+        first, rest = ([p for p in some if language in p.service.languages] for some in (ranked, behind))
+        plain = EspeakVoice(language, tts.speed)
+        check = partial(probe, plain, language, "tts")
+        robot = Provider[Voice](
+            plain, "espeak-ng", "tts.local_fallback", check, FallbackLimits(), last_resort=True
+        )
+        listed = [first[0], *rest] if first else []
+        return FallbackChain([*listed, robot] if tts.local_fallback or not listed else listed)
+
+    return VoiceRouter(
+        {language: roster(language) for language in get_args(Language)}, settings.device.language
+    )
+
+
+def _provider(
+    table: TtsProvider, settings: Settings, section: str, backed: bool, spare: bool = False
+) -> Provider[Voice]:
+    local = table.provider == "piper"
+    share_s = SHARE * settings.turn.first_audio_timeout_s if backed and not local else None
+    limits = FallbackLimits.of(table.latency_budget_ms, share_s)
+    if share_s:
+        connect_s, gap_s = min(table.connect_timeout_s, limits.give_up_s), GAP_SHARE * table.chunk_timeout_s
+        table = replace(table, connect_timeout_s=connect_s, chunk_timeout_s=gap_s)
+    build = partial(voice_from, table, settings, section)
+    if local and spare:  # a built-in voice may not be on the disk yet
+        name = piper_voice(replace(settings, tts=TtsSettings(voice=table.voice)))
+        languages = build().languages if name.endswith(".onnx") else languages_in_name(name)
+        voice: Voice = LazyVoice(build, table.languages or languages)
+    else:
+        voice = build()
+    check = partial(probe, voice, settings.device.language, section)
+    return Provider(voice, table.provider, section, check, limits)
+
+
+def probes(settings: Settings) -> dict[str, Callable[[], str]]:
+    """A real request for each table, by its section. It says how that went, or raises EarshotError."""
+
+    def attempt(table: TtsProvider, section: str) -> str:
+        with closing(voice_from(table, settings, section)) as voice:
+            seconds = probe(voice, settings.device.language, section)
+        return f"{table.provider} began to speak in {seconds * 1000:.0f} ms"
+
+    return {at: partial(attempt, table, at) for at, table in sections(settings.tts, "tts").items()}

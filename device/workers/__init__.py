@@ -1,1 +1,0 @@
-"""Supervised child processes for heavy models."""

@@ -1,0 +1,16 @@
+import os
+import socket
+
+from device.system.board import process as systemd
+
+
+def test_notices_reach_the_socket_and_its_loss_is_harmless(monkeypatch):
+    name = f"earshot-test-{os.urandom(8).hex()}"
+    monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"\0{name}")
+        systemd.notify_ready()
+        systemd.feed_watchdog()
+        systemd.notify_stopping()
+        assert [manager.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"STOPPING=1"]
+    systemd.feed_watchdog()
