@@ -1,7 +1,7 @@
-"""What the speaker plays: tracks in order, at the set volume, and silence between them.
+"""What the speaker plays: the sum of its buses, each at its own volume.
 
-The output never closes, so that an amplifier cannot eat a first word and the echo canceller
-has a steady reference.
+The output never closes, so that an amplifier cannot lose a first word and the echo canceller
+has a steady reference. The core's `AudioFocus` decides what may play.
 """
 
 import threading
@@ -27,22 +27,69 @@ def gain_of(level: int) -> float:
 class _Entry:
     track: JitterBuffer
     reply: int | None  # None for a sound that is not an answer, and so is not reported
-    alarm: bool = False
     sounded: bool = False
     starved: bool = False
 
 
+class Bus:
+    """A queue of tracks that play one after the other, at one gain. It reports each reply's progress."""
+
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self.gain = self._last_gain = 1.0
+        self.entries: tuple[_Entry, ...] = ()  # replaced whole, so the callback needs no lock
+        self._changing = threading.Lock()
+
+    def play(self, track: JitterBuffer, reply: int) -> None:
+        with self._changing:
+            self.entries = (*self.entries, _Entry(track, reply))
+
+    def play_first(self, track: JitterBuffer) -> None:
+        with self._changing:
+            self.entries = (_Entry(track, None), *(e for e in self.entries if e.reply or not e.track.done))
+
+    def remove(self, track: JitterBuffer) -> None:
+        with self._changing:
+            self.entries = tuple(entry for entry in self.entries if entry.track is not track)
+
+    def read(self, count: int, paused: bool, begins_at: float, ends_at: float) -> Floats | None:
+        """Up to `count` samples, or None for silence. A change of gain is spread over them."""
+        before, self._last_gain = self._last_gain, self.gain
+        for entry in self.entries:
+            track, reply = entry.track, entry.reply
+            if track.done and reply is None:
+                continue
+            floats = track.read(count, stopping=paused)
+            if reply is not None:
+                if floats is not None and not entry.sounded:
+                    entry.sounded = True
+                    self._post(Sounded(reply, begins_at))
+                if track.done:
+                    entry.reply = None
+                    self._post(Played(reply, ends_at))
+                elif entry.sounded and not paused and entry.starved != (floats is None):
+                    entry.starved = floats is None
+                    self._post(Starved(reply, entry.starved))
+            if floats is not None:
+                after = self._last_gain
+                floats *= after if before == after else np.linspace(before, after, len(floats))
+            if floats is not None or not track.done:
+                return floats
+        return None
+
+
 class Mixer:
+    """Sums the buses into the card's output, and gives the same samples to the echo canceller."""
+
     def __init__(self, post: Post, reference: EchoReference) -> None:
-        self._post, self._reference = post, reference
+        self._reference = reference
+        self.voice = Bus(post)  # replies, announcements and the chime
+        self.alert = Bus(post)  # bells and urgent announcements, which quiet hours do not lower
+        self._buses = (self.voice, self.alert)
         self.rate = 48_000
-        self.gain = self.alarm_gain = 1.0
-        self._gain = self._last_gain = 1.0
         self.paused = False
         self.depth = JitterTarget()
         self.blocks = 0
-        self._entries: tuple[_Entry, ...] = ()  # replaced whole, so the callback needs no lock
-        self._changing = threading.Lock()
 
     def open(self, rate: int) -> None:
         self.rate = rate
@@ -51,22 +98,18 @@ class Mixer:
     def track(self) -> JitterBuffer:
         return JitterBuffer(self.rate, self.depth)
 
-    def play(self, track: JitterBuffer, reply: int, alarm: bool = False) -> None:
-        with self._changing:
-            self._entries = (*self._entries, _Entry(track, reply, alarm))
-
-    def play_first(self, track: JitterBuffer) -> None:
-        with self._changing:
-            self._entries = (_Entry(track, None), *(e for e in self._entries if e.reply or not e.track.done))
-
     def remove(self, track: JitterBuffer) -> None:
         track.drop()
-        with self._changing:
-            self._entries = tuple(entry for entry in self._entries if entry.track is not track)
+        for bus in self._buses:
+            bus.remove(track)
 
     def clear(self) -> None:
         for entry in self._entries:
             self.remove(entry.track)
+
+    @property
+    def _entries(self) -> list[_Entry]:
+        return [entry for bus in self._buses for entry in bus.entries]
 
     @property
     def buffered_s(self) -> float:
@@ -83,35 +126,14 @@ class Mixer:
     def render(self, count: int, latency_s: float) -> bytes:
         self.blocks += 1
         now = time.monotonic()
-        floats = self._next(count, now + latency_s) if self._entries else None
-        if floats is None:
-            self._last_gain = self._gain
+        span = now + latency_s, now + latency_s + count / self.rate
+        sounds = [sound for bus in self._buses if (sound := bus.read(count, self.paused, *span)) is not None]
+        if not sounds:
             self._reference.add(None, count, now, latency_s)
             return bytes(2 * count)
-        gain, self._last_gain = self._last_gain, self._gain
-        out = np.zeros(count, np.int16)
-        floats *= gain if gain == self._last_gain else np.linspace(gain, self._last_gain, len(floats))
-        out[: len(floats)] = floats.clip(-32768, 32767)
+        total = np.zeros(count, np.float32)
+        for sound in sounds:
+            total[: len(sound)] += sound
+        out = total.clip(-32768, 32767).astype(np.int16)
         self._reference.add(out, count, now, latency_s)
         return out.tobytes()
-
-    def _next(self, count: int, at: float) -> Floats | None:
-        for entry in self._entries:
-            track, reply = entry.track, entry.reply
-            if track.done and reply is None:
-                continue
-            self._gain = self.alarm_gain if entry.alarm else self.gain
-            floats = track.read(count, stopping=self.paused)
-            if reply is not None:
-                if floats is not None and not entry.sounded:
-                    entry.sounded = True
-                    self._post(Sounded(reply, at))
-                if track.done:
-                    entry.reply = None
-                    self._post(Played(reply, at + count / self.rate))
-                elif entry.sounded and not self.paused and entry.starved != (floats is None):
-                    entry.starved = floats is None
-                    self._post(Starved(reply, entry.starved))
-            if floats is not None or not track.done:
-                return floats
-        return None

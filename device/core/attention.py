@@ -27,7 +27,7 @@ class Access(Enum):
 
 class Attention:
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+        self.policy = policy
         self.muted = self.ringing = False
         self._until = -inf
         self._called = False  # the wait was asked for, and is no follow-up
@@ -40,7 +40,7 @@ class Attention:
 
     @property
     def crowded(self) -> bool:
-        return self._policy.mode == "wake" and (self._other_talk or self._cuts >= CUTS_OF_A_CROWD)
+        return self.policy.mode == "wake" and (self._other_talk or self._cuts >= CUTS_OF_A_CROWD)
 
     @property
     def may_ring(self) -> bool:
@@ -74,7 +74,7 @@ class Attention:
         return self._called and self.waiting(now)
 
     def access(self, now: float, reply: Reply | None) -> Access:
-        mode = self._policy.mode
+        mode = self.policy.mode
         if self.muted or (reply and reply.urgent):
             return Access.NONE
         conversing = mode == "wake" and reply and reply.turn is not None and not reply.guarded
@@ -84,14 +84,14 @@ class Attention:
 
     def wake(self, position: int, now: float, word: Woke | None) -> None:
         self.begin(bool(word and word.crowded))
-        self._until = now + self._policy.command_wait_s
+        self._until = now + self.policy.command_wait_s
         self._woke, self._not_before, self._called, self._while_held = word, position, True, False
-        if self._policy.chime:
+        if self.policy.chime:
             self._chime_at = now + CHIME_AFTER_S * (word is not None)
 
     def hold(self, position: int, now: float) -> None:
         """The button has stopped something and is still down, so its holder may be about to speak."""
-        self._until, self._not_before, self._while_held = now + self._policy.command_wait_s, position, True
+        self._until, self._not_before, self._while_held = now + self.policy.command_wait_s, position, True
 
     def let_go(self) -> None:
         if self._while_held:
@@ -118,9 +118,9 @@ class Attention:
             wanted = bool(wanted) and self._questions <= CROWDED_QUESTIONS
         else:
             self._cuts = 0
-        seconds = self._policy.follow_up_s if self._policy.mode == "wake" and wanted is not False else 0
-        if wanted and self._policy.mode != "open":
-            seconds = max(seconds, self._policy.command_wait_s)
+        seconds = self.policy.follow_up_s if self.policy.mode == "wake" and wanted is not False else 0
+        if wanted and self.policy.mode != "open":
+            seconds = max(seconds, self.policy.command_wait_s)
         self._until, self._called = now + seconds, False
 
     def rest(self) -> None:

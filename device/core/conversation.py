@@ -10,7 +10,7 @@ import itertools
 from math import inf
 
 from device.core.attention import Access, Attention
-from device.core.floor import Floor
+from device.core.audio_focus import Floor
 from device.core.policy import Policy
 from device.core.reply import Reply
 from device.core.utterance import Utterance
@@ -36,6 +36,7 @@ from device.messages.replying import (
     Announce,
     Drop,
     Failed,
+    Finished,
     Part,
     Played,
     Reached,
@@ -74,6 +75,10 @@ class Conversation:
         self._overrun = False  # the last utterance ran out of time, and its rest must not drop the reply
         self._sound_at = self._refreshed_at = now
         self._out: list[Command] = []
+
+    def reconfigure(self, policy: Policy) -> None:
+        """Call it while idle, so that each turn has one policy and its trace replays exactly."""
+        self._policy = self._floor.policy = self._attention.policy = policy
 
     def state(self, now: float) -> str:
         if self._utterance:
@@ -115,6 +120,8 @@ class Conversation:
             if reply.crowded and not (self._utterance and self._utterance.has_words):
                 self._close()  # talk that began over the reply is no answer to it
                 someone_speaks = False
+            if reply.follow_up is not None and not (reply.failure or reply.guarded or self._utterance):
+                attention.follow_up(now, reply.follow_up)
             self._out += [*floor.free(now), *floor.advance(now, someone_speaks)]
         self._out += attention.advance(now)
         self._out += floor.fill(now, someone_speaks, attention.waiting(now), attention.may_ring)
@@ -173,7 +180,7 @@ class Conversation:
                 if playing:
                     playing.failure = playing.failure or (Part.AUDIO, Fault.CRASHED)
                 self._clear(now)
-            case Reached() | WantsToAct() | Sounded() | Starved() | Played() | Failed():
+            case Finished() | Reached() | WantsToAct() | Sounded() | Starved() | Played() | Failed():
                 if owner := next((r for r in (self._guess, playing) if r and r.id == event.reply), None):
                     self._out += owner.note(event, now)
 

@@ -16,6 +16,7 @@ from device.messages.replying import (
     Announced,
     Apologise,
     Failed,
+    Finished,
     Outcome,
     Part,
     Permit,
@@ -64,6 +65,7 @@ class Reply:
     over_at: float = inf
     deadline: float = inf
     grace_until: float = -inf  # a fallback is at work
+    follow_up: bool | None = None
     failure: tuple[Part, Fault] | None = None
 
     @property
@@ -83,6 +85,8 @@ class Reply:
         match event:
             case Reached():
                 self._reach(event.stage, now)
+            case Finished():
+                self.follow_up = event.follow_up
             case WantsToAct() if not self.failure:
                 self.wants = event
             case Failed():

@@ -33,7 +33,10 @@ class Ringing(Event, frozen=True):
 
 
 class FollowUp(Event, frozen=True):
-    """The reply that has just ended asked for an answer, or closed the conversation."""
+    """The reply that has just ended asked for an answer, or closed the conversation.
+
+    Only traces of the first release hold it: `Finished` now carries this.
+    """
 
     wanted: bool
 

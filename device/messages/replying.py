@@ -77,7 +77,14 @@ class Failed(Event, frozen=True):
     fault: Fault
 
 
-Progress = Reached | WantsToAct | Sounded | Starved | Played | Failed
+class Finished(Event, frozen=True):
+    """The answer's text is complete, though it may still be playing."""
+
+    reply: int
+    follow_up: bool | None  # True if it asks for an answer, False if it closes the conversation
+
+
+Progress = Finished | Reached | WantsToAct | Sounded | Starved | Played | Failed
 
 
 class Think(Command, frozen=True):

@@ -15,7 +15,7 @@ from device.actions import Source
 from device.audio.card import Card, Ports
 from device.core.conversation import Conversation
 from device.core.policy import Policy
-from device.messages.attention import Chime, FollowUp, Hush, Pressed, Ring
+from device.messages.attention import Chime, Hush, Pressed, Ring
 from device.messages.base import CardLost, Command, Event, Tick
 from device.messages.listening import Cover, Flush, KeepListening, Listen, Prepare, Refresh, StopListening
 from device.messages.replying import (
@@ -23,7 +23,6 @@ from device.messages.replying import (
     Announced,
     Apologise,
     Drop,
-    Outcome,
     Pause,
     Permit,
     Read,
@@ -134,7 +133,7 @@ class Pipeline:
             self._stepping = True
             if self._retune and self.state == "idle":
                 self._retune = False
-                vars(policy).update(vars(self._fresh_policy()))
+                core.reconfigure(policy := self._fresh_policy())
                 self.recorder.retune(policy)
             now = time.monotonic()
             commands = core.step(event, now)
@@ -195,11 +194,6 @@ class Pipeline:
         job = self.parts.replier.job(report.reply)
         exchange = job.exchange
         error = self.parts.faults.settle(report, exchange)
-        if exchange and report.outcome in (Outcome.ANSWERED, Outcome.IGNORED):
-            if exchange.closes or exchange.kind == "hint":
-                self.post(FollowUp(wanted=False))
-            elif exchange.expects_reply:
-                self.post(FollowUp(wanted=True))
         kind, heard = (exchange.kind, exchange.question) if exchange else ("unheard", "")
         report = replace(report, timings_ms=report.timings_ms | job.synthesis_ms())
         providers = self.recorder.recogniser() | job.providers()

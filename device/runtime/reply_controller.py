@@ -61,7 +61,8 @@ class ReplyController:
                 self._alarm = job.id if command.urgent else None
                 job.read(split(self._text_of(command.text)))
             case Release():
-                self._mixer.play(job.track, job.id, alarm=job.id == self._alarm)
+                bus = self._mixer.alert if job.id == self._alarm else self._mixer.voice
+                bus.play(job.track, job.id)
                 self._audible = (*self._audible[-1:], job.track)
             case Permit():
                 job.permit()
@@ -77,7 +78,7 @@ class ReplyController:
         track = self._mixer.track()
         _write_tone(track, tones.chime())
         track.finish()
-        self._mixer.play_first(track)
+        self._mixer.voice.play_first(track)
 
     def ring(self, reply: int, due: Callable[[], list[str]]) -> None:
         def clauses() -> Iterator[str]:
@@ -134,7 +135,7 @@ class ReplyController:
             track.finish()
 
         self._audible = (track,)
-        self._mixer.play_first(track)
+        self._mixer.voice.play_first(track)
         threading.Thread(target=write, name="acknowledge", daemon=True).start()
         return track
 

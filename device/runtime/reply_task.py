@@ -11,7 +11,7 @@ from device.answer.responder import AnswerProgress
 from device.audio.jitter_buffer import JitterBuffer
 from device.messages.base import Post
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.messages.replying import Failed, Part, Reached, Stage, WantsToAct
+from device.messages.replying import Failed, Finished, Part, Reached, Stage, WantsToAct
 from device.runtime.health.problems import Faults
 from device.system.net.cancel import Cancel
 from device.tts.base import AudioChunk, ReplyText, SynthesisSession, without_tags
@@ -68,6 +68,9 @@ class ReplyTask:
             for clause in answer(progress):
                 self._reach(Stage.CLAUSE)
                 yield clause
+            if done := self.exchange:
+                closes = done.closes or done.kind == "hint"
+                self._post(Finished(self.id, False if closes else done.expects_reply or None))
 
         self.read(clauses())
 

@@ -111,8 +111,8 @@ class Volume:
         self._overruled &= quiet
         lowered = quiet and not self._overruled
         self._level = min(self._chosen, self._settings.quiet_volume) if lowered else self._chosen
-        self._mixer.gain = gain_of(self._level)
-        self._mixer.alarm_gain = gain_of(max(self._chosen, LEAST_FOR_ALARMS))
+        self._mixer.voice.gain = gain_of(self._level)
+        self._mixer.alert.gain = gain_of(max(self._chosen, LEAST_FOR_ALARMS))
 
 
 class Ringer:

@@ -21,7 +21,7 @@ class Speaker:
         self.events, self.tape = [], np.zeros(0, np.int16)
         self.mixer = Mixer(self.events.append, EchoReference())
         self.track = self.mixer.track()
-        self.mixer.play(self.track, 1)
+        self.mixer.voice.play(self.track, 1)
 
     def clause(self, samples, text="words", rate=RATE):
         self.track.begin(text)
@@ -71,7 +71,7 @@ def test_joins_pauses_and_volume_changes_do_not_click(speaker):
     assert not speaker.run(0.1)[BLOCK:].any()
     speaker.mixer.paused = False
     speaker.run(0.1)
-    speaker.mixer.gain = gain_of(30)
+    speaker.mixer.voice.gain = gain_of(30)
     speaker.run(0.3)
     assert speaker.largest_step < 400
     assert np.count_nonzero(speaker.tape) > 0.49 * RATE
@@ -106,7 +106,7 @@ def stream(mixer, lateness_s, speed=1):
     arrivals = np.maximum.accumulate(np.arange(len(lateness_s)) * 10 // speed + np.int_(lateness_s * 100))
     track, underruns, began, block = mixer.track(), mixer.depth.underruns, None, arrivals[0]
     mixer.depth.clock = lambda: block / 100
-    mixer.play(track, 1)
+    mixer.voice.play(track, 1)
     track.begin("words")
     while not track.done:
         for _ in np.flatnonzero(arrivals == block):
@@ -150,7 +150,7 @@ def test_a_filler_plays_first_and_is_not_the_answer(speaker):
     filler.write(tone(0.2).tobytes(), RATE)
     filler.end()
     filler.finish()
-    speaker.mixer.play_first(filler)
+    speaker.mixer.voice.play_first(filler)
     speaker.clause(tone(0.1))
     assert speaker.run(0.2).any() and speaker.events == []
     speaker.run(0.02)
@@ -188,3 +188,16 @@ def test_a_full_buffer_holds_its_writer_until_it_is_dropped(speaker):
     writer.join()
     assert outcome[0] <= MOST_BUFFERED_S + 1
     assert not speaker.run(0.1).any()
+
+
+def test_the_buses_are_summed_at_their_own_gains_and_never_wrap_round(speaker):
+    bell = speaker.mixer.track()
+    speaker.mixer.alert.play(bell, 2)
+    speaker.mixer.voice.gain = 0.5
+    speaker.clause(tone(1))
+    bell.write(tone(1).tobytes(), RATE)
+    bell.end()
+    speaker.run(0.1)
+    assert speaker.run(0.1).max() == pytest.approx(15_000, rel=0.01)
+    speaker.mixer.alert.gain = 4
+    assert speaker.run(0.1).max() == 32_767 and speaker.largest_step < 2000

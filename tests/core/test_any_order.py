@@ -29,6 +29,7 @@ from device.messages.replying import (
     Apologise,
     Drop,
     Failed,
+    Finished,
     Part,
     Pause,
     Permit,
@@ -118,7 +119,13 @@ class AnyOrder(RuleBasedStateMachine):
             WantsToAct(reply, True),
             Failed(reply, Part.LLM, Fault.TIMEOUT),
         ]
-        events += [Sounded(reply, now), Starved(reply, True), Played(reply, now), Loading(turn)]
+        events += [
+            Finished(reply, True),
+            Sounded(reply, now),
+            Starved(reply, True),
+            Played(reply, now),
+            Loading(turn),
+        ]
         events += [Heard(turn, 7, at, True, Shape.COMPLETE, True), NotHeard(turn, Fault.TIMEOUT)]
         before = snapshot(core)
         assert [core.step(event, now) for event in events] == [[]] * len(events)

@@ -59,18 +59,21 @@ def test_the_follow_up_window_opens_after_the_last_sample(scene, after_s, closed
     wake(scene)
     reply = scene.sound(scene.ask())
     scene.wait(20)
-    scene.finish(reply)
-    if closed:
-        scene.send(FollowUp(wanted=False))
+    scene.finish(reply, follow_up=False if closed else None)
     scene.wait(after_s)
     scene.speak(200)
     assert len(scene.all(Listen)) == 1 + heard
 
 
 def test_a_question_from_the_device_keeps_even_a_button_microphone_open():
-    scene = Scene("listen.mode=button")
-    scene.send(Pressed(scene.position))
-    scene.finish(scene.sound(scene.ask()))
+    scene, reply = pressed_and_answered()
+    scene.finish(reply, follow_up=True)
+    assert scene.state == "listening"
+
+
+def test_the_first_releases_follow_up_event_still_replays():
+    scene, reply = pressed_and_answered()
+    scene.finish(reply)
     assert scene.state == "idle"
     scene.send(FollowUp(wanted=True))
     assert scene.state == "listening"
@@ -176,8 +179,7 @@ def test_a_question_about_a_command_that_nobody_woke_it_for_sends_no_audio_away(
     scene.send(Ringing(True))
     scene.say(command=True)
     scene.pause(300)
-    scene.finish(scene.sound(scene.last(Release).reply))
-    scene.send(FollowUp(wanted=True))
+    scene.finish(scene.sound(scene.last(Release).reply), follow_up=True)
     scene.wait(1)
     scene.speak(500)
     assert [listen.guarded for listen in scene.all(Listen)] == [True, True]
@@ -191,8 +193,7 @@ def pressed_and_answered():
 
 def test_the_button_pressed_to_answer_a_question_listens_and_only_a_second_press_stops():
     scene, reply = pressed_and_answered()
-    scene.finish(reply)
-    scene.send(FollowUp(wanted=True))
+    scene.finish(reply, follow_up=True)
     scene.send(Pressed(scene.position))
     assert scene.state == "listening"
     scene.send(Pressed(scene.position))
@@ -258,11 +259,9 @@ class TestACrowdedRoom:
         for _ in range(2):
             scene.sound(reply)
             scene.speak(300)
-            scene.finish(reply)
-            scene.send(FollowUp(wanted=True))
+            scene.finish(reply, follow_up=True)
             reply = scene.ask()
-        scene.finish(scene.sound(reply))
-        scene.send(FollowUp(wanted=True))
+        scene.finish(scene.sound(reply), follow_up=True)
         assert scene.state == "idle" and len(scene.all(Release)) == 3
 
     def test_a_blip_is_not_the_command(self, scene):

@@ -24,7 +24,7 @@ def test_quiet_hours_lower_the_volume_unless_someone_sets_it_and_spare_alarms(tm
         return volume.level
 
     assert [at(21), at(22), at(6), at(7), at(23)] == [80, 30, 30, 80, 30]
-    assert (mixer.gain, mixer.alarm_gain) == (gain_of(30), gain_of(80))
+    assert (mixer.voice.gain, mixer.alert.gain) == (gain_of(30), gain_of(80))
     volume.set(60)
     assert [at(2), at(12), at(22)] == [60, 60, 30]
 

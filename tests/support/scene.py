@@ -6,7 +6,7 @@ from device.core.conversation import Conversation
 from device.core.policy import Policy
 from device.messages.base import RATE, Tick
 from device.messages.listening import Heard, Listen, Quiet, Shape, Voiced
-from device.messages.replying import Played, Reached, Release, Sounded, Stage
+from device.messages.replying import Finished, Played, Reached, Release, Sounded, Stage
 from device.settings.load import load
 
 FRAME = 512
@@ -82,5 +82,6 @@ class Scene:
         self.send(Sounded(reply, self.now))
         return reply
 
-    def finish(self, reply):
+    def finish(self, reply, follow_up=None):
+        self.send(Finished(reply, follow_up))
         self.send(Played(reply, self.now))

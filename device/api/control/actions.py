@@ -22,7 +22,7 @@ def say(pipeline: Pipeline, text: object, urgent: bool) -> Announcement:
     """Returns once the text is playing, has failed, or has been queued for SAY_WAIT_S."""
     if problem := pipeline.card.problem:
         raise EarshotError(problem)
-    if not urgent and not pipeline.parts.mixer.gain:
+    if not urgent and not pipeline.parts.mixer.voice.gain:
         raise EarshotError(
             "The volume is 0, so nobody would hear it.", "Raise it, or send the text as urgent."
         )

@@ -51,7 +51,7 @@ class _Child:
         capture, mixer = Capture(settings.audio, reference), Mixer(lambda _: None, reference)
         capture.muted = any(map(_is_muted, state_dirs))
         saved = StateFile(state_dirs[0]).get("volume")
-        mixer.gain = gain_of(saved if saved in range(101) else settings.audio.volume)
+        mixer.voice.gain = gain_of(saved if saved in range(101) else settings.audio.volume)
         for way in THINGS:
             try:
                 self._devices[way] = {"detail": streams.check(settings.audio, way)}

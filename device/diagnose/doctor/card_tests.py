@@ -63,7 +63,7 @@ class CardTests:
             "user": {"pid": os.getpid(), "uid": os.getuid(), "groups": [os.getgid(), *os.getgroups()]},
             "problem": problem,
             "muted": self.capture.muted,
-            "silent": not self.mixer.gain,
+            "silent": not self.mixer.voice.gain,
             "channels": channels,
             "channel": self.capture.channel,
             "wake_word": listen.wake_word if listen.mode == "wake" else "",

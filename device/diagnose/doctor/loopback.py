@@ -40,7 +40,7 @@ def _sound() -> bytes:
 
 
 def loopback(audio: AudioSettings, card: Card, capture: Capture, mixer: Mixer) -> list[Check]:
-    if not mixer.gain:
+    if not mixer.voice.gain:
         raise Fail("volume_zero", "The volume is 0, so there is nothing to hear.", "Run `earshot volume 60`.")
     track = mixer.track()
     track.write(_sound(), RATE)
@@ -49,7 +49,7 @@ def loopback(audio: AudioSettings, card: Card, capture: Capture, mixer: Mixer) -
     before = card.dropouts + capture.overruns
     with Recording(capture) as recording:
         recording.wait(LEAD_S * RATE)
-        mixer.play_first(track)
+        mixer.voice.play_first(track)
         try:
             while not track.done and recording.length < LONGEST_S * RATE:
                 recording.wait(recording.length + RATE / 10)
@@ -68,7 +68,7 @@ def loopback(audio: AudioSettings, card: Card, capture: Capture, mixer: Mixer) -
             raise Warn("dropouts", cause, "Look for a busy process in `top`, or raise audio.block_ms.")
         return "none"
 
-    volume = 100 + 20 * log10(mixer.gain) / DB_PER_STEP
+    volume = 100 + 20 * log10(mixer.voice.gain) / DB_PER_STEP
     return [*judge(audio, *recording.echo(), volume), attempt(LOOPBACK[3], steady)]
 
 

@@ -20,7 +20,7 @@ RING_GAP_S = 3.0
 
 class Floor:
     def __init__(self, policy: Policy, ids: Iterator[int]) -> None:
-        self._policy, self._ids = policy, ids
+        self.policy, self._ids = policy, ids
         self.reply: Reply | None = None
         self.was_guarded = False  # of the last reply
         self._urgent: deque[int] = deque()
@@ -89,13 +89,11 @@ class Floor:
             return []
         line = self._urgent or (None if someone_speaks or someone_may else self._waiting)
         if line:
-            reply = Reply(
-                next(self._ids), self._policy, now, text=line.popleft(), urgent=line is self._urgent
-            )
+            reply = Reply(next(self._ids), self.policy, now, text=line.popleft(), urgent=line is self._urgent)
             return [Read(reply.id, reply.text, reply.urgent), *self.take(reply, now)]
         if ringing and not someone_speaks:
             if now >= self._quiet_since + RING_GAP_S:
-                reply = Reply(next(self._ids), self._policy, now, rings=True)
+                reply = Reply(next(self._ids), self.policy, now, rings=True)
                 return [Ring(reply.id), *self.take(reply, now)]
             self._ring_at = self._quiet_since + RING_GAP_S
         return []
