@@ -25,6 +25,7 @@ from device.runtime.turn_record import TurnRecord
 from device.settings.load import Loaded
 from device.system.board import process as systemd
 from device.system.board.panel import Panel
+from device.system.workers.threads import start_thread
 
 if TYPE_CHECKING:
     from device.api.mqtt.service import MqttService
@@ -125,7 +126,7 @@ class Daemon:
             pipeline.parts.mute.save_again()
             self._show()
             if hung_up():
-                threading.Thread(target=self._reload, name="reload", daemon=True).start()
+                start_thread("reload", self._reload)
             if remote:
                 remote.tick()
             if not (remote and remote.busy()) and (reason := self._tuner.restart_now()):

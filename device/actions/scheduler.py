@@ -9,6 +9,8 @@ from contextlib import suppress
 from hashlib import blake2s
 from math import inf
 
+from device.system.workers.threads import start_thread
+
 log = logging.getLogger(__name__)
 
 RETRY_S = 5.0
@@ -32,8 +34,7 @@ class Scheduler:
             log.warning("Another process keeps the time for this state directory; its changes may show late")
             bell.bind("")
             self._address = bell.getsockname()
-        self._thread = threading.Thread(target=self._run, args=(bell, jobs), name="schedule", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("schedule", self._run, bell, jobs)
 
     def wake(self) -> None:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:

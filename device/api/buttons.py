@@ -1,6 +1,5 @@
 """What the buttons do."""
 
-import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -8,6 +7,7 @@ from device.actions import Source
 from device.messages.listening import Hold
 from device.runtime.pipeline import Pipeline
 from device.system.board.panel import Buttons
+from device.system.workers.threads import start_thread
 
 
 def buttons_for(pipeline: Pipeline) -> Buttons:
@@ -26,7 +26,7 @@ def buttons_for(pipeline: Pipeline) -> Buttons:
         parts.announcer.enqueue(actions.run("call_for_help", {}, Source.BUTTON), urgent=True)
 
     def aside(work: Callable[[], None]) -> None:
-        threading.Thread(target=work, name="button", daemon=True).start()  # each writes to the disk
+        start_thread("button", work, critical=False)  # each writes to the disk
 
     return Buttons(
         talk=talk,

@@ -8,6 +8,7 @@ from device.messages.base import RATE
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint
+from device.system.workers.threads import start_thread
 
 REQUEST_TIMEOUT_S = 30.0  # the last resort: a caller gives up sooner, and closes the stream
 
@@ -52,9 +53,7 @@ class BatchStream(RecognitionStream):
             self._wanted = len(self._pcm)
             if not self._working:
                 self._working = True
-                threading.Thread(
-                    target=self._work, args=(bytes(self._pcm),), name="asr-ask", daemon=True
-                ).start()
+                start_thread("asr-ask", self._work, bytes(self._pcm), critical=False)
 
     def read(self, timeout_s: float) -> Transcript | None:
         with self._changed:

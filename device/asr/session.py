@@ -13,6 +13,7 @@ from device.audio.ring_buffer import RingBuffer
 from device.messages.base import PER_MS
 from device.messages.errors import Fault, ServiceError
 from device.system.net.fallback_chain import FallbackChain, Provider
+from device.system.workers.threads import start_thread
 
 # Before the first sound. Short, since Deepgram catches up at only 1.25 times real time.
 PRE_ROLL = 300 * PER_MS
@@ -78,7 +79,7 @@ class RecognitionSession:
 
     def start(self, position: int) -> None:
         start = max(0, position - PRE_ROLL)
-        threading.Thread(target=self._run, args=(start,), name="asr-send", daemon=True).start()
+        start_thread("asr-send", self._run, start, critical=False)
 
     def flush(self, position: int, end: int) -> None:
         self._flush = _Flush(position, end)
@@ -122,7 +123,7 @@ class RecognitionSession:
             leg = _Leg(provider, self._open(provider, backed), start, before, sent=start)
             leg.stream.expect("" if before else self._opening)
             self.connect_ms = round((time.monotonic() - began) * 1000)
-            threading.Thread(target=self._read, args=(leg,), name="asr-read", daemon=True).start()
+            start_thread("asr-read", self._read, leg, critical=False)
             try:
                 self._feed(leg)
             except ServiceError as error:

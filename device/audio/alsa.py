@@ -19,6 +19,7 @@ from device.audio.devices import Way
 from device.audio.streams import CardStream, DuplexStreams
 from device.messages.errors import EarshotError
 from device.settings.schema import AudioSettings
+from device.system.workers.threads import start_thread
 
 FULL_SCALE = 32768
 
@@ -108,8 +109,7 @@ class AlsaCard(Card):
         return self._underflows + self._overflows
 
     def start(self, ports: Ports) -> None:
-        self._thread = threading.Thread(target=self._keep_open, args=(ports,), name="card", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("card", self._keep_open, ports)
 
     def close(self) -> None:
         self._closed.set()
@@ -148,8 +148,7 @@ class AlsaCard(Card):
     def _let_go(self, close: Callable[[], None]) -> None:
         """Closing waits for the streams' threads, and one may never return. New streams may still open."""
         self._calls = dict(self._calls)  # which retires the callbacks
-        closing = threading.Thread(target=close, name="card-close", daemon=True)
-        closing.start()
+        closing = start_thread("card-close", close)
         self._unclosed = [*filter(threading.Thread.is_alive, self._unclosed), closing]
         closing.join(CLOSE_S if len(self._unclosed) <= MOST_UNCLOSED else None)
 

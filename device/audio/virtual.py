@@ -9,6 +9,7 @@ import numpy as np
 from device.audio.card import Card, CardFormat, Ports
 from device.audio.ring_buffer import Samples
 from device.messages.base import RATE
+from device.system.workers.threads import start_thread
 
 OUTPUT_RATE = 24_000
 BLOCK_S = 0.01
@@ -27,8 +28,7 @@ class VirtualCard(Card):
 
     def start(self, ports: Ports) -> None:
         ports.opened(OUTPUT_RATE)
-        self._thread = threading.Thread(target=self._run, args=(ports,), name="card", daemon=True)
-        self._thread.start()
+        self._thread = start_thread("card", self._run, ports)
         self.problem = None
 
     def close(self) -> None:

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import sys
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from types import FrameType
@@ -19,6 +18,7 @@ from device.settings.secrets import secrets
 from device.system.board import logs
 from device.system.board import process as heap
 from device.system.models.store import ModelStore, needed
+from device.system.workers.threads import start_timer
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +41,7 @@ def _stop(_: int, __: FrameType | None) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)
     # A native library can hang on a card that has gone.
-    timer = threading.Timer(LONGEST_STOP_S, os._exit, (0,))
-    timer.daemon = True
-    timer.start()
+    start_timer(LONGEST_STOP_S, lambda: os._exit(0))
     raise _Stop
 
 
@@ -69,9 +67,7 @@ def _restart() -> int:
 
 def _before_restart() -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # which lasts until the next run has its handler
-    timer = threading.Timer(LONGEST_RESTART_S, _restart)
-    timer.daemon = True
-    timer.start()
+    start_timer(LONGEST_RESTART_S, _restart)
 
 
 def _serve(args: argparse.Namespace, loaded: Loaded, hangups: _Hangups) -> bool:

@@ -8,6 +8,7 @@ from device.audio.ring_buffer import RingBuffer, Samples
 from device.hearing.wake import WakeWord
 from device.messages.base import PER_MS, RATE
 from device.messages.errors import EarshotError
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +54,7 @@ class WakeCheck:
             self._peak, self._peak_at = score, end
         if self._peak and end >= self._peak_at + SETTLE and not (self.checking and self.checking.is_alive()):
             self._peak, self._rest_until = 0.0, self._peak_at + REST // 2
-            self.checking = threading.Thread(
-                target=self._check, args=(self._peak_at,), name="wake-check", daemon=True
-            )
-            self.checking.start()
+            self.checking = start_thread("wake-check", self._check, self._peak_at)
         return None
 
     def _check(self, at: int) -> None:

@@ -20,6 +20,7 @@ from device.runtime.transcripts import TranscriptAnalyser
 from device.settings.schema import Settings
 from device.settings.sections import AsrSettings
 from device.system.net.fallback_chain import FallbackChain, Provider
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ class AsrController:
                 log.warning('"Stop" needs the wake word: %s', error)
             else:
                 local = self._guard.first.service
-                threading.Thread(target=_load, args=(local,), name="asr-guard", daemon=True).start()
+                start_thread("asr-guard", _load, local, critical=False)
         elif not on and (guard := self._guard):
             self._guard = None
             guard.first.service.close()

@@ -1,6 +1,5 @@
 """Builds the components of one speaker from its settings."""
 
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -31,6 +30,7 @@ from device.system.models.prefetch import fetch_reserve
 from device.system.models.store import ModelStore, in_reserve
 from device.system.net.cancel import Cancel
 from device.system.store.state import StateFile
+from device.system.workers.threads import start_thread
 from device.tts.phrase_cache import CachedVoice, PhraseCache
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.registry import voice_with_fallbacks
@@ -113,10 +113,10 @@ class Components:
         language = self._settings.device.language
         openers = [opener for opener in OPENERS if opener.isascii() == (language == "en")]
         work = ([*openers, *(phrase(which, language) for which in Phrase)], idle, self._closing)
-        threading.Thread(target=self._book.make_ahead, args=work, name="phrases", daemon=True).start()
+        start_thread("phrases", self._book.make_ahead, *work, critical=False)
         if ModelStore(self._settings.models).lacking(in_reserve(self._settings)):
             fetch = (self._settings, self._closing.wait)
-            threading.Thread(target=fetch_reserve, args=fetch, name="reserve", daemon=True).start()
+            start_thread("reserve", fetch_reserve, *fetch, critical=False)
 
     def close(self) -> None:
         self._closing.fire()

@@ -3,7 +3,6 @@
 import logging
 import queue
 import secrets
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -35,7 +34,7 @@ from device.runtime.components import Components, Publish
 from device.runtime.trace_recorder import TraceRecorder
 from device.runtime.turn_record import TurnRecord
 from device.settings.schema import Settings
-from device.system.workers.threads import RestartableThread
+from device.system.workers.threads import RestartableThread, start_thread
 
 log = logging.getLogger(__name__)
 
@@ -178,7 +177,7 @@ class Pipeline:
                 parts.replier.ring(command.reply, parts.household.timers.ringing)
             case Hush():
                 stop = partial(parts.household.actions.run, "stop_ringing", {}, Source.BUTTON)
-                threading.Thread(target=stop, name="hush", daemon=True).start()
+                start_thread("hush", stop, critical=False)
             case Prepare():
                 parts.listener.spare.prepare()
                 parts.replier.warm()

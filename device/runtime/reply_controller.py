@@ -1,7 +1,6 @@
 """Carries out the core's commands about replies."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
 
 from device.answer.answerer import Answerer
@@ -18,6 +17,7 @@ from device.messages.replying import Acknowledge, Apologise, Drop, Permit, Read,
 from device.runtime.health.problems import Faults
 from device.runtime.reply_task import ReplyTask
 from device.settings.schema import Settings
+from device.system.workers.threads import start_thread
 from device.tts.phrase_cache import CachedVoice
 
 NAME_EVERY_RINGS = 4
@@ -136,7 +136,7 @@ class ReplyController:
 
         self._audible = (track,)
         self._mixer.voice.play_first(track)
-        threading.Thread(target=write, name="acknowledge", daemon=True).start()
+        start_thread("acknowledge", write, critical=False)
         return track
 
     def _drop(self, job: ReplyTask, keep: bool) -> None:

@@ -14,6 +14,7 @@ from device.messages.errors import Cancelled, Fault, ServiceError
 from device.messages.replying import Failed, Finished, Part, Reached, Stage, WantsToAct
 from device.runtime.health.problems import Faults
 from device.system.net.cancel import Cancel
+from device.system.workers.threads import start_thread
 from device.tts.base import AudioChunk, ReplyText, SynthesisSession, without_tags
 from device.tts.phrase_cache import CachedVoice
 from device.tts.text_queue import TextQueue
@@ -75,8 +76,8 @@ class ReplyTask:
         self.read(clauses())
 
     def read(self, clauses: Iterable[str]) -> None:
-        _spawn("think", lambda: self._write(clauses))
-        _spawn("speak", self._speak)
+        start_thread("think", self._write, clauses, critical=False)
+        start_thread("speak", self._speak, critical=False)
 
     def feed(self, fragment: str) -> None:
         """Speakable text as it is written, ahead of its clause and from the same thread."""
@@ -117,7 +118,7 @@ class ReplyTask:
 
         self.apology = text
         self.stop()
-        _spawn("apology", write)
+        start_thread("apology", write, critical=False)
 
     def _may_act(self, slow: bool) -> None:
         self._script.rest()
@@ -248,10 +249,6 @@ class ReplyTask:
         else:
             log.error("A reply broke", exc_info=error)
             self._post(Failed(self.id, Part.INTERNAL, Fault.CRASHED))
-
-
-def _spawn(name: str, work: Callable[[], None]) -> None:
-    threading.Thread(target=work, name=name, daemon=True).start()
 
 
 def _gathered(script: TextQueue) -> Iterator[str]:

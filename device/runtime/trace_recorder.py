@@ -29,6 +29,7 @@ from device.runtime.components import Components
 from device.runtime.turn_record import TurnRecord
 from device.settings.schema import PrivacySettings
 from device.system.net import connect as waits
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class TraceRecorder:
         """Without this it records nothing, and can still erase."""
         self._cutter = TraceSplitter(core)
         self.retune(policy)
-        threading.Thread(target=self._work, name="traces", daemon=True).start()
+        start_thread("traces", self._work)
 
     def retune(self, policy: Policy) -> None:
         """From the loop, between turns. A copy is kept, since the policy is changed in place."""

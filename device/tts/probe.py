@@ -1,11 +1,11 @@
 """One real request to a voice."""
 
-import threading
 import time
 
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.schema import Language
 from device.system.net.cancel import Cancel
+from device.system.workers.threads import start_timer
 from device.tts.base import Voice
 
 _SAMPLES = {"en": "Hello there.", "zh": "你好。"}
@@ -16,9 +16,7 @@ def probe(voice: Voice, home: Language, section: str) -> float:
     """The seconds to its first sound. The whole sample must come. Raises ServiceError."""
     voice.start()
     cancel, first_s = Cancel(), None
-    timer = threading.Timer(TIMEOUT_S, cancel.fire)
-    timer.daemon = True
-    timer.start()
+    timer = start_timer(TIMEOUT_S, cancel.fire)
     began = time.monotonic()
     try:
         for chunk in voice.speak(_SAMPLES[home if home in voice.languages else voice.languages[0]], cancel):

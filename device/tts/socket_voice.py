@@ -12,6 +12,7 @@ from device.settings.sections import NetworkSettings, TtsProvider
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint, fault_in
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import start_thread, start_timer
 from device.tts.base import AudioChunk, SynthesisSession
 from device.tts.remote import Meter, RemoteVoice
 
@@ -44,7 +45,7 @@ class PreconnectedSocket(Generic[S]):
                 self.put(socket)
             elif not self._opening and not self._closing.fired:
                 self._opening = True
-                threading.Thread(target=self._open, name="tts-warm", daemon=True).start()
+                start_thread("tts-warm", self._open)
 
     def take(self, cancel: Cancel) -> S | None:
         """Waits for a handshake that has begun. Cancelling leaves its socket to the next turn."""
@@ -64,9 +65,7 @@ class PreconnectedSocket(Generic[S]):
             if self._socket or self._closing.fired:
                 socket.close()
                 return
-            self._socket, self._timer = socket, threading.Timer(self._idle_s, self._expire)
-            self._timer.daemon = True
-            self._timer.start()
+            self._socket, self._timer = socket, start_timer(self._idle_s, self._expire)
 
     def close(self) -> None:
         self._closing.fire()

@@ -17,6 +17,7 @@ from device import __version__
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
 from device.system.crypto.keys import keys_in_force
+from device.system.workers.threads import start_thread
 from device.update.download import download, endpoint_for
 from device.update.layout import UNDER_WAY, UPDATER, InstallLayout, read_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
@@ -63,7 +64,7 @@ class Updates:
                     "Restart the speaker to try again before tomorrow.",
                 )
             self._note("downloading", version)
-            threading.Thread(target=self._fetch, args=(version, url), name="update", daemon=True).start()
+            start_thread("update", self._fetch, version, url)
 
     def status(self) -> dict[str, Any]:
         """`state` is downloading, queued or a record's. `version` and `error` may be empty."""

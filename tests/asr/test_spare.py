@@ -18,7 +18,7 @@ def test_a_turn_does_not_wait_for_a_handshake_whose_thread_broke(monkeypatch):
         opening.set()
         raise MemoryError
 
-    monkeypatch.setattr(RestartableThread, "forgive", lambda *_: True)
+    monkeypatch.setattr(RestartableThread, "may_restart", lambda *_: True)
     monkeypatch.setattr("device.asr.preconnect.UNUSED_S", 600)
     recogniser = SimpleNamespace(traits=DoubaoRecogniser.traits, open=broken)
     with ThreadPoolExecutor() as threads, closing(PreconnectedStream(recogniser, print)) as spare:

@@ -2,7 +2,6 @@
 
 import logging
 import queue
-import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -21,6 +20,7 @@ from device.answer.llm.text_calls import UNREADABLE, TextCallParser, calls_in
 from device.messages.errors import Cancelled, Fault
 from device.settings.sections import LlmProvider, NetworkSettings
 from device.system.net.cancel import Cancel
+from device.system.workers.threads import Thread
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class LanguageModel:
         self.loader = OllamaLoader(endpoint, settings.model, network) if is_ollama else None
         self.without_tools: set[bool] = set()  # by `strong`
         self._habits = {False: ReasoningStyle(), True: ReasoningStyle()}
-        self._loading: threading.Thread | None = None
+        self._loading: Thread | None = None
 
     def warm(self) -> None:
         self.chat.warm()
@@ -154,15 +154,13 @@ class _Request:
         self._cancel, self._completion, self._detached = Cancel(), Completion(), False
         self._queue: queue.SimpleQueue[str | ToolCall | Completion | Exception] = queue.SimpleQueue()
         self._over = False
-        self.thread = threading.Thread(
-            target=self._read, args=(messages, tools, strong), name="think", daemon=True
-        )
+        self.thread = Thread("think", lambda: self._read(messages, tools, strong), critical=False)
 
     @property
     def may_be_loading(self) -> bool:
         return self._chat.self_hosted and not self._over and not self._completion.has_output
 
-    def detach(self) -> threading.Thread:
+    def detach(self) -> Thread:
         """It goes on until the model's first output, and nobody hears that."""
         self._detached, self.thread.name = True, "llm-load"
         return self.thread

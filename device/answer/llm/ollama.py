@@ -16,6 +16,7 @@ from device.settings.sections import NetworkSettings
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import MAX_ERROR_BYTES, HttpPool
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +33,12 @@ class OllamaLoader:
         self._endpoint = replace(endpoint, path=re.sub(r"/v1/*$", "", endpoint.path))
         self._model, self._network = model, network
         self._closing, self._due = Cancel(), threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="llm-load", daemon=True)
         self._starting = threading.Lock()
         self._failed = False
 
     def warm(self) -> None:
         if self._network.keep_warm and self._starting.acquire(blocking=False):
-            self._thread.start()
+            start_thread("llm-load", self._keep)
         elif self._failed:
             self._due.set()
 

@@ -25,6 +25,7 @@ from device.system.net.connect import dial
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint, HttpRefusal
 from device.system.net.http import HttpExchange
+from device.system.workers.threads import start_thread
 
 URL = "http://homeassistant.local:8123"
 MAX_REPLY_BYTES = 1 << 20
@@ -104,7 +105,7 @@ class HomeAssistantClient:
             if fresh or self._warming or not self._keep_warm:
                 return
             self._warming = True
-        threading.Thread(target=self._warm, name="home-warm", daemon=True).start()
+        start_thread("home-warm", self._warm)
 
     def close(self) -> None:
         self._closing.fire()

@@ -14,6 +14,7 @@ from device.answer.phrases import Line, line
 from device.answer.responder import tool_wait
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,7 @@ class ActionRunner:
         if not self._slots.acquire(blocking=False):
             log.warning("An action was not run, because %d earlier ones hang.", MOST_RUNNING)
             return ActionResult(line(Line.FAILED, self._language), "the device is busy.", final=True)
-        threading.Thread(target=work, name="action", daemon=True).start()
+        start_thread("action", work, critical=False)
         if not wait([done], self._wait_s).done:
             log.warning("An action took over %g s. See llm.tool_timeout_s.", self._wait_s)
             which = Line.UNSURE if self.actions.has_effect(name) else Line.TOO_SLOW

@@ -14,7 +14,7 @@ from typing import Any
 from device.messages.errors import EarshotError, UsageError
 from device.system import control as wire
 from device.system.store.files import discard_drafts
-from device.system.workers.threads import RestartableThread
+from device.system.workers.threads import RestartableThread, start_thread
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ class ControlServer:
                 self._closing.wait(0.5)
                 continue
             if self._places.acquire(blocking=False):
-                threading.Thread(target=self._serve, args=(peer,), name="control-client", daemon=True).start()
+                start_thread("control-client", self._serve, peer, critical=False)
                 continue
             with peer, suppress(OSError):
                 peer.setblocking(False)

@@ -8,6 +8,7 @@ from device.messages.errors import Fault, ServiceError
 from device.settings.pushed import UNSIGNED, Probation
 from device.settings.schema import Settings
 from device.settings.walk import tables
+from device.system.workers.threads import start_thread
 
 PROBE_AGAIN_S = 10.0
 _OWN = ("mqtt_down", "mqtt_unheard", "audio_unavailable", "stalled", "gpio_unavailable", "settings_ignored")
@@ -61,7 +62,7 @@ class ProbationMonitor:
         probes = _probes(settings, trial.changed)
         self._unheard = set(probes)
         for item in probes.items():
-            threading.Thread(target=self._probe, args=item, name="trial", daemon=True).start()
+            start_thread("trial", self._probe, *item)
 
     def close(self) -> None:
         self._over.set()

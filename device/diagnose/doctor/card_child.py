@@ -4,7 +4,6 @@ It is a child process, because PortAudio can hang or crash on a faulty card.
 """
 
 import os
-import threading
 import time
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from device.settings.schema import Settings
 from device.system.store.state import StateFile
 from device.system.workers import protocol as wire
 from device.system.workers.protocol import serve
+from device.system.workers.threads import start_thread
 
 
 def _is_muted(state_dir: Path) -> bool:
@@ -62,7 +62,7 @@ class _Child:
             card.problem = None  # and it stays shut
         elif found:
             card.start(Ports(mixer.open, capture.put, mixer.render, lambda: None))
-            threading.Thread(target=_pump, args=(capture,), daemon=True).start()
+            start_thread("pump", _pump, capture)
             deadline = time.monotonic() + FIRST_CALLBACK_S + 2
             while card.problem == Card.problem and time.monotonic() < deadline:
                 time.sleep(0.01)

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from device.messages.errors import EarshotError, ServiceError
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="doctor", daemon=True).start()
+    start_thread("doctor", run, critical=False)
     return future
 
 

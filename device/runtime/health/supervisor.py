@@ -15,7 +15,7 @@ from typing import Protocol
 from device.runtime.pipeline import Pipeline
 from device.system.workers import worker
 from device.system.workers import worker as tasks
-from device.system.workers.threads import RestartableThread
+from device.system.workers.threads import RestartableThread, Thread
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,6 @@ SPINNING_S = 0.15  # of processor time without progress; a step takes far less
 SHOWN_S = 5.0  # however quick the cure, so that whoever watches health gets to see it
 MOST_CURES, WITHIN_S = 5, 60.0
 MOST_ABANDONED = 8
-# Each serves one turn or one request, whose own deadline then ends it.
-BRIEF_THREADS = {
-    *("asr-send", "asr-read", "asr-ask", "asr-guard", "think", "speak", "apology", "acknowledge", "tts-text"),
-    *("action", "hush", "button", "control-client", "doctor", "phrases", "reserve", "http-drain"),
-}
 
 
 class Owner(Protocol):
@@ -86,7 +81,7 @@ class Supervisor:
 
     def start(self) -> None:
         threading.excepthook = self._on_crash
-        RestartableThread.forgive = self._forgive
+        RestartableThread.may_restart = self._tolerate
 
     @property
     def stalled(self) -> bool:
@@ -129,16 +124,16 @@ class Supervisor:
         self._show(f'The thread "{stuck.name}" was stuck, and has been replaced.')
         watch.owner.thread = stuck.replace()
 
-    def _forgive(self, name: str, error: BaseException | None) -> bool:
-        if name not in BRIEF_THREADS and not self._may_cure():
+    def _tolerate(self, thread: Thread, error: BaseException | None) -> bool:
+        if thread.critical and not self._may_cure():
             return False
-        log.error("The thread %s broke", name, exc_info=error)
-        self._show(f'The thread "{name}" broke ({type(error).__name__}). See the log.')
+        log.error("The thread %s broke", thread.name, exc_info=error)
+        self._show(f'The thread "{thread.name}" broke ({type(error).__name__}). See the log.')
         return True
 
     def _on_crash(self, crash: threading.ExceptHookArgs) -> None:
-        if crash.thread and crash.thread.name in BRIEF_THREADS:
-            self._forgive(crash.thread.name, crash.exc_value)
+        if isinstance(crash.thread, Thread) and not crash.thread.critical:
+            self._tolerate(crash.thread, crash.exc_value)
         else:
             log.critical("A thread has died", exc_info=crash.exc_value)
             self._give_up()

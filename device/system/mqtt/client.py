@@ -23,6 +23,7 @@ from device.messages.bounds import pause_s
 from device.messages.errors import EarshotError
 from device.settings.schema import MqttSettings
 from device.system.net.proxy import strictness_fix
+from device.system.workers.threads import start_thread
 
 KEEP_ALIVE_S = 30
 MOST_UNACKNOWLEDGED = 400
@@ -256,6 +257,4 @@ def _leave(client: Client) -> threading.Thread:
             client.disconnect()
         client.loop_stop()  # joins with no timeout, hence this thread
 
-    leaving = threading.Thread(target=leave, name="mqtt-close", daemon=True)
-    leaving.start()
-    return leaving
+    return start_thread("mqtt-close", leave)

@@ -17,6 +17,7 @@ from device.system.net.cancel import Cancel
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.proxy import Proxy, tls_context
+from device.system.workers.threads import start_thread
 
 _waits: deque[tuple[str, float, float]] = deque(maxlen=64)
 
@@ -124,7 +125,7 @@ def _resolve(host: str, port: int, deadline: float, cancel: Cancel) -> Addresses
     with _lookups_lock:
         if (lookup := _lookups.get((host, port))) is None:
             lookup = _lookups[host, port] = Future()
-            threading.Thread(target=_look_up, args=(host, port, lookup), name="resolve", daemon=True).start()
+            start_thread("resolve", _look_up, host, port, lookup)
     woken = threading.Event()
     lookup.add_done_callback(lambda _: woken.set())
     with cancel.hook(woken.set):

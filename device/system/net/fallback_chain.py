@@ -14,6 +14,7 @@ from typing import Generic, TypeVar
 
 from device.messages.bounds import pause_s
 from device.messages.errors import Cancelled, EarshotError, Fault, ServiceError
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,7 @@ class Provider(Generic[T]):
             self._changed.notify_all()
             if self._watchers and not self._probing:
                 self._probing = True
-                threading.Thread(target=self._probe_until_well, name="probe", daemon=True).start()
+                start_thread("probe", self._probe_until_well)
         if news:
             log.warning("%s: %s", self, error)
         self._tell()

@@ -19,6 +19,7 @@ from device.system.net.cancel import Cancel
 from device.system.net.connect import dial
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint
+from device.system.workers.threads import start_thread
 
 READ_BYTES = 32_768
 
@@ -170,7 +171,7 @@ class HttpPool:
             spare = self._warming + sum(now - since < FRESH_S for since in self._idle.values())
             for _ in range(max(WARM - len(self._busy), 1) - spare):
                 self._warming += 1
-                threading.Thread(target=self._warm_one, name="http-warm", daemon=True).start()
+                start_thread("http-warm", self._warm_one)
 
     @contextmanager
     def post(
@@ -210,7 +211,7 @@ class HttpPool:
             self._settle(exchange)
         else:
             exchange.cancel = self._closing
-            threading.Thread(target=self._drain, args=(exchange,), name="http-drain", daemon=True).start()
+            start_thread("http-drain", self._drain, exchange, critical=False)
 
     def close(self) -> None:
         self._closing.fire()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 from device.messages.errors import EarshotError, Fault, ServiceError
+from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class LazyModel(Generic[M]):
                     self._model = self._build()
                 except EarshotError as error:
                     raise ServiceError(Fault.CRASHED, error.cause, error.fix) from None
-                threading.Thread(target=self._load, args=(self._model,), name="load", daemon=True).start()
+                start_thread("load", self._load, self._model)
             return self._model
 
     def unload(self) -> None:
@@ -49,7 +50,7 @@ class LazyModel(Generic[M]):
         with self._lock:
             model, self._model = self._model, None
         if model:
-            threading.Thread(target=model.close, name="unload", daemon=True).start()
+            start_thread("unload", model.close)
 
     def close(self) -> None:
         with self._lock:

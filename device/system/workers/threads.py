@@ -1,4 +1,4 @@
-"""Threads that the speaker cannot do without. Their work begins again if it raises or sticks."""
+"""Every thread in the package is started here, and says what its failure means for the daemon."""
 
 import ctypes
 import itertools
@@ -8,29 +8,60 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import ClassVar
+from functools import partial
+from typing import ClassVar, TypeVarTuple
 
-AGAIN_AFTER_S = 0.1
+RESTART_AFTER_S = 0.1
+
+Ts = TypeVarTuple("Ts")
+
+
+class Thread(threading.Thread):
+    """A named background thread that never delays the process's exit.
+
+    An uncaught exception in a `critical` thread stops the daemon, so that systemd starts a new one. Pass
+    False for a thread that serves one turn or request: its failure is logged, and a deadline ends the turn.
+    """
+
+    def __init__(self, name: str, work: Callable[[], object], *, critical: bool = True) -> None:
+        super().__init__(target=work, name=name, daemon=True)
+        self.critical = critical
+
+
+def start_thread(name: str, work: Callable[[*Ts], object], *args: *Ts, critical: bool = True) -> Thread:
+    thread = Thread(name, partial(work, *args), critical=critical)
+    thread.start()
+    return thread
+
+
+def start_timer(delay_s: float, work: Callable[[], object]) -> threading.Timer:
+    """Runs `work` on a critical thread after the delay, unless the timer is cancelled."""
+    timer = threading.Timer(delay_s, work)
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 class _Abandoned(BaseException):
     pass
 
 
-class RestartableThread(threading.Thread):
-    """`mend` runs first whenever the work begins again."""
+class RestartableThread(Thread):
+    """A critical thread that runs `recover` and then `work` again after an exception or a hang."""
 
-    # Told of each failure, and says whether to go on. Without one, a failure ends the thread.
-    forgive: ClassVar[Callable[[str, Exception], bool] | None] = None
+    # Process-wide, like threading.excepthook. Without one, or if it returns False, the thread ends.
+    may_restart: ClassVar[Callable[[Thread, Exception], bool] | None] = None
 
-    def __init__(self, name: str, work: Callable[[], None], mend: Callable[[], None] | None = None) -> None:
-        super().__init__(name=name, daemon=True)
-        self._work, self._mend, self._broke = work, mend, False
+    def __init__(
+        self, name: str, work: Callable[[], None], recover: Callable[[], None] | None = None
+    ) -> None:
+        super().__init__(name, work)
+        self._work, self._recover, self._failed = work, recover, False
 
     def run(self) -> None:
         with suppress(_Abandoned):
             while not self._attempt():
-                time.sleep(AGAIN_AFTER_S)
+                time.sleep(RESTART_AFTER_S)
 
     def where(self) -> str:
         """Its innermost calls, for the log."""
@@ -39,24 +70,24 @@ class RestartableThread(threading.Thread):
         return "".join(f" in {call.f_code.co_qualname}:{line}" for call, line in calls)
 
     def replace(self) -> "RestartableThread":
-        """Start a successor. A thread cannot be killed, but this one will raise if it ever moves again."""
+        """Starts a successor. A thread cannot be killed, but this one will raise if it ever runs again."""
         if self.is_alive() and self.ident:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(self.ident), ctypes.py_object(_Abandoned)
             )
-        successor = RestartableThread(self.name, self._work, self._mend)
-        successor._broke = True
+        successor = RestartableThread(self.name, self._work, self._recover)
+        successor._failed = True
         successor.start()
         return successor
 
     def _attempt(self) -> bool:
         try:
-            if self._broke and self._mend:
-                self._mend()
+            if self._failed and self._recover:
+                self._recover()
             self._work()
         except Exception as error:
-            if not (RestartableThread.forgive and RestartableThread.forgive(self.name, error)):
+            if not (RestartableThread.may_restart and RestartableThread.may_restart(self, error)):
                 raise
-            self._broke = True
+            self._failed = True
             return False
         return True

@@ -10,12 +10,13 @@ import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import device
 from device.messages.bounds import pause_s
 from device.messages.errors import Fault, ServiceError
 from device.system.workers import protocol as wire
+from device.system.workers.threads import start_thread
 
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
@@ -142,12 +143,7 @@ class Worker:
             ) from None
         said: deque[str] = deque(maxlen=1)
         loaded, ended = threading.Event(), threading.Event()
-        threading.Thread(
-            target=self._watch,
-            args=(process, process.stdout, said, loaded, ended),
-            name="worker",
-            daemon=True,
-        ).start()
+        start_thread("worker", self._watch, process, said, loaded, ended)
         try:
             self._link.settimeout(LOAD_TIMEOUT_S)
             wire.receive(self._link)
@@ -166,14 +162,14 @@ class Worker:
     def _watch(
         self,
         process: subprocess.Popen[bytes],
-        output: IO[bytes],
         said: deque[str],
         loaded: threading.Event,
         ended: threading.Event,
     ) -> None:
         """Keep the child's last words, and replace it before the next turn has to wait for that."""
         born = time.monotonic()
-        with output:
+        assert process.stdout
+        with process.stdout as output:
             while line := output.readline(300):
                 said.append(line.decode(errors="replace").strip())
         process.wait()

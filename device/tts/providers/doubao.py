@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -18,6 +17,7 @@ from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint, explanation
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode, failure, login
 from device.system.net.websocket import WebSocket
+from device.system.workers.threads import start_thread
 from device.tts.base import AudioChunk, ReplyText, after_letters, letters
 from device.tts.pcm_body import Pcm, PcmFormat
 from device.tts.remote import Meter
@@ -176,7 +176,7 @@ class _Session:
         self, reading: SocketSession[WebSocket], texts: Iterable[str]
     ) -> Iterator[ReplyText | AudioChunk]:
         with reading.request(self._start) as (socket, _):
-            threading.Thread(target=self._write, args=(socket, texts), name="tts-text", daemon=True).start()
+            start_thread("tts-text", self._write, socket, texts, critical=False)
             try:
                 yield from self._listen(socket)
             except Exception:
