@@ -25,7 +25,7 @@ FULL_SCALE = 32768
 
 
 class Dither:
-    """It reads the settings at each block, so a level can be tried by ear on a running speaker."""
+    """Faint noise in place of digital silence, for an amplifier that would otherwise switch off."""
 
     def __init__(self, settings: AudioSettings) -> None:
         self._settings = settings
@@ -45,7 +45,10 @@ CALM_S = 1800.0
 
 
 class BlockSize:
-    """PortAudio gives a card about two blocks of buffer, so one block is the longest stall that is hidden."""
+    """Chooses the card's block size from its dropouts.
+
+    PortAudio gives a card about two blocks of buffer, so one block is the longest stall that is hidden.
+    """
 
     def __init__(self, least_ms: int) -> None:
         self.ms = self._least_ms = least_ms
@@ -124,13 +127,13 @@ class AlsaCard(Card):
                 streams = DuplexStreams(self._settings)
                 streams.select()
                 while self._run(streams, ports):
-                    log.info("The sound card's block is now %d ms, going by its dropouts", self.block.ms)
+                    log.info("The sound card's block size is now %d ms, to suit its dropout rate", self.block.ms)
             except EarshotError as error:
                 self._fail(ports, str(error))
             except OSError as error:
                 self._fail(ports, f"The sound card would not open ({error}). Stop whatever holds it.")
             except Exception as error:  # PyAudio ends a stream whose callback raises, and raises that here
-                self._fail(ports, f"The sound broke off ({type(error).__name__}). See the log.")
+                self._fail(ports, f"The sound card failed ({type(error).__name__}). See the log.")
                 if self.problem != self._logged:
                     log.exception("The sound broke off")
             if self.problem and self.problem != self._logged:
@@ -147,7 +150,7 @@ class AlsaCard(Card):
 
     def _let_go(self, close: Callable[[], None]) -> None:
         """Closing waits for the streams' threads, and one may never return. New streams may still open."""
-        self._calls = dict(self._calls)  # which retires the callbacks
+        self._calls = dict(self._calls)  # the old callbacks then do nothing
         closing = start_thread("card-close", close)
         self._unclosed = [*filter(threading.Thread.is_alive, self._unclosed), closing]
         closing.join(CLOSE_S if len(self._unclosed) <= MOST_UNCLOSED else None)
@@ -208,7 +211,7 @@ class AlsaCard(Card):
                     ports, f"The sound card's {' and '.join(stalled)} stopped. Check its cable and power."
                 )
                 break
-            # Streams often stumble as they start, so the first look only sets the count.
+            # Streams often drop out as they start, so the first check only sets the count.
             dropped_before, dropped = dropped, dropouts not in (None, self.dropouts)
             dropouts = self.dropouts
             if stalled == ["input"] and (dropped or dropped_before):

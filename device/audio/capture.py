@@ -23,12 +23,14 @@ Block = tuple[bytes, CardFormat, float, float]  # the sound, its format, when it
 
 
 class Capture:
+    """Resamples the microphone's blocks, cancels the echo, and writes them to the ring buffer."""
+
     def __init__(self, settings: AudioSettings, reference: EchoReference) -> None:
         self.ring = RingBuffer(RING_S * RATE)
         self.echo = EchoCanceller(settings.echo_cancel)
         self.overruns = 0
         self.muted = False
-        self.unhurried = False  # nothing waits for the sound, so blocks may be gathered
+        self.batching = False  # nothing waits for the sound, so blocks may be batched
         self.stirring = 0.0  # of the ring's samples, how many differed from the one before
         # The doctor's. Each gets the card's block, then at 16 kHz what was heard, played and left.
         self.taps: list[Callable[[bytes, CardFormat, Samples, Floats | None, Samples], None]] = []
@@ -58,7 +60,7 @@ class Capture:
             # The card's clock is read from the most punctual block.
             late_s = max(0.0, arrived - before[2] - len(data) / per_second)
             data, arrived, age_s = before[0] + data, arrived - late_s, age_s - late_s
-        if self.unhurried and not self.taps and len(data) < GATHER_S * per_second:
+        if self.batching and not self.taps and len(data) < GATHER_S * per_second:
             self._gathered = (data, form, arrived, age_s)
         elif self._blocks.qsize() < MOST_BLOCKS:
             self._blocks.put((data, form, arrived, age_s))

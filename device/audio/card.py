@@ -8,6 +8,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class CardFormat:
+    """The sample format in use for one direction."""
+
     rate: int
     channels: int
     speech_channel: int = 1  # the one to hear, unless the settings name another
@@ -19,7 +21,7 @@ class CardFormat:
 
 @dataclass(frozen=True)
 class Ports:
-    """The pipeline's side. `capture` and `render` run in the card's callbacks, so they only copy."""
+    """The callbacks that a card is given. `capture` and `render` run in real time, so they only copy."""
 
     opened: Callable[[int], None]  # with the output's rate, before any callback
     capture: Callable[[bytes, CardFormat, float], None]  # a block, and how long ago its last sample was heard
@@ -28,6 +30,8 @@ class Ports:
 
 
 class Card(ABC):
+    """A sound card, real or virtual."""
+
     problem: str | None = "The sound card has not been opened yet."
 
     @property

@@ -67,6 +67,8 @@ def _joined(first: str, second: str) -> str:
 
 
 class JitterBuffer:
+    """Holds one reply's audio between the voice and the mixer, and knows which words have played."""
+
     def __init__(self, rate: int, depth: JitterTarget) -> None:
         self._rate, self._depth = rate, depth
         self._ramp = np.linspace(0, 1, round(rate * FADE_S), dtype=np.float32)

@@ -1,4 +1,4 @@
-"""The sound's share of a busy core. The unit allows it; for most other users these do nothing."""
+"""Scheduling priority for audio. The systemd unit permits it; elsewhere these calls do nothing."""
 
 import contextlib
 import os

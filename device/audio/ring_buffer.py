@@ -9,6 +9,8 @@ Samples = NDArray[np.int16]
 
 
 class RingBuffer:
+    """A fixed buffer of the latest samples, addressed by position."""
+
     def __init__(self, capacity: int) -> None:
         self._data = np.zeros(capacity, np.int16)
         self._grown = threading.Condition(threading.Lock())

@@ -17,6 +17,8 @@ HEARD, PLAYED = round(RATE * BLOCK_S), round(OUTPUT_RATE * BLOCK_S)
 
 
 class VirtualCard(Card):
+    """A card with no hardware, for `ask`, `demo` and `bench`."""
+
     def __init__(self) -> None:
         self.on_sound: Callable[[bytes], object] | None = None  # gets the output from its first sound on
         self.may_hurry: Callable[[], bool] = lambda: False  # nobody listens, so ready audio need not wait

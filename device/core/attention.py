@@ -1,6 +1,6 @@
 """Whose speech counts: anyone's, or only after a wake word, a button or a reply.
 
-A conversation is crowded if other talk was going on when it began, or keeps cutting its replies off. Then
+A conversation has background talk if that was going on when it began, or keeps cutting its replies off. Then
 only commands interrupt a reply, and only a reply that asks a question is followed up without the wake word.
 """
 
@@ -15,17 +15,23 @@ from device.messages.base import PER_MS, Command
 CHIME_AFTER_S = 0.25  # of silence; a chime over the command would cost the recogniser words
 WAKE_TAIL_MS = 300  # speech that ends this soon after the wake may be only the wake word
 HUSH_AFTER_S = 2.5  # from a "stop" among other words, which may yet be "stop the pasta timer"
-CROWDED_QUESTIONS = 2  # for each wake; an LLM may end every reply with one, and a television answers them all
-CUTS_OF_A_CROWD = 3  # replies in a row, each talked over before its end
+MOST_QUESTIONS_IN_TALK = (
+    2  # for each wake; an LLM may end every reply with one, and a television answers them all
+)
+CUTS_THAT_MEAN_TALK = 3  # replies in a row, each talked over before its end
 
 
 class Access(Enum):
+    """How far speech is listened to."""
+
     NONE = auto()
-    GUARDED = auto()  # something rings: "stop" is understood, on the device alone
+    LOCAL_ONLY = auto()  # something rings: "stop" is understood, on the device alone
     FULL = auto()
 
 
 class Attention:
+    """Tracks mute, the wake word and the follow-up window."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.muted = self.ringing = False
@@ -39,8 +45,8 @@ class Attention:
         self._cuts = self._questions = 0
 
     @property
-    def crowded(self) -> bool:
-        return self.policy.mode == "wake" and (self._other_talk or self._cuts >= CUTS_OF_A_CROWD)
+    def background_talk(self) -> bool:
+        return self.policy.mode == "wake" and (self._other_talk or self._cuts >= CUTS_THAT_MEAN_TALK)
 
     @property
     def may_ring(self) -> bool:
@@ -59,9 +65,9 @@ class Attention:
         """The words around "stop" were a command, which decides what is to stop."""
         self._hush_at = inf
 
-    def begin(self, crowded: bool = False) -> None:
+    def begin(self, background_talk: bool = False) -> None:
         """A new conversation."""
-        self._other_talk, self._cuts, self._questions = crowded, 0, 0
+        self._other_talk, self._cuts, self._questions = background_talk, 0, 0
 
     def talked_over(self) -> None:
         self._cuts += 1
@@ -77,13 +83,13 @@ class Attention:
         mode = self.policy.mode
         if self.muted or (reply and reply.urgent):
             return Access.NONE
-        conversing = mode == "wake" and reply and reply.turn is not None and not reply.guarded
+        conversing = mode == "wake" and reply and reply.turn is not None and not reply.local_only
         if mode == "open" or self.waiting(now) or conversing:
             return Access.FULL
-        return Access.GUARDED if self.ringing and mode == "wake" else Access.NONE
+        return Access.LOCAL_ONLY if self.ringing and mode == "wake" else Access.NONE
 
     def wake(self, position: int, now: float, word: Woke | None) -> None:
-        self.begin(bool(word and word.crowded))
+        self.begin(bool(word and word.background_talk))
         self._until = now + self.policy.command_wait_s
         self._woke, self._not_before, self._called, self._while_held = word, position, True, False
         if self.policy.chime:
@@ -93,9 +99,9 @@ class Attention:
         """The button has stopped something and is still down, so its holder may be about to speak."""
         self._until, self._not_before, self._while_held = now + self.policy.command_wait_s, position, True
 
-    def let_go(self) -> None:
+    def button_released(self) -> None:
         if self._while_held:
-            self.rest()
+            self.stop_waiting()
 
     def start_of(self, start: int) -> tuple[int, bool]:
         """Where an utterance's audio begins, and whether the wake word is in it."""
@@ -113,9 +119,9 @@ class Attention:
 
     def follow_up(self, now: float, wanted: bool | None = None) -> None:
         """A reply has ended. `wanted` is what the reply itself said, if anything."""
-        if self.crowded:
+        if self.background_talk:
             self._questions += bool(wanted)
-            wanted = bool(wanted) and self._questions <= CROWDED_QUESTIONS
+            wanted = bool(wanted) and self._questions <= MOST_QUESTIONS_IN_TALK
         else:
             self._cuts = 0
         seconds = self.policy.follow_up_s if self.policy.mode == "wake" and wanted is not False else 0
@@ -123,7 +129,7 @@ class Attention:
             seconds = max(seconds, self.policy.command_wait_s)
         self._until, self._called = now + seconds, False
 
-    def rest(self) -> None:
+    def stop_waiting(self) -> None:
         self._until, self._chime_at, self._woke = -inf, inf, None
         self._called = self._while_held = False
 

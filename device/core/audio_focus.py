@@ -1,4 +1,8 @@
-"""Who owns the speaker: one reply at a time, with announcements and ringing in line behind it."""
+"""Audio focus: which one sound may play.
+
+An urgent announcement takes the focus from anything. A reply to a person takes it from the rest. A free focus
+goes to a queued announcement, and then to a bell. Speech in the room pauses whatever has the focus.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -14,15 +18,17 @@ from device.messages.replying import Announce, Announced, Drop, Part, Pause, Rea
 MAX_ANNOUNCEMENTS = 16  # of each kind, urgent and not
 ECHO_TAIL_S = 0.35  # a room rings on after the last sample
 MAX_PAUSED_S = 8.0  # after this much pausing for nothing, only words stop the reply
-MAX_PAUSED_IN_A_CROWD_S = 1.5
+MAX_PAUSED_IN_TALK_S = 1.5  # with background talk
 RING_GAP_S = 3.0
 
 
-class Floor:
+class AudioFocus:
+    """Holds the reply that is playing, and queues announcements and ringing behind it."""
+
     def __init__(self, policy: Policy, ids: Iterator[int]) -> None:
         self.policy, self._ids = policy, ids
         self.reply: Reply | None = None
-        self.was_guarded = False  # of the last reply
+        self.was_local_only = False  # of the last reply
         self._urgent: deque[int] = deque()
         self._waiting: deque[int] = deque()
         self._paused_at: float | None = None
@@ -35,23 +41,23 @@ class Floor:
         return now < self._echo_until or bool(self.reply and self.reply.audible)
 
     def announce(self, event: Announce) -> list[Command]:
-        line = self._urgent if event.urgent else self._waiting
-        if len(line) >= MAX_ANNOUNCEMENTS:
+        queue = self._urgent if event.urgent else self._waiting
+        if len(queue) >= MAX_ANNOUNCEMENTS:
             return [Announced(event.text, Part.AUDIO, Fault.RATE_LIMITED)]
-        line.append(event.text)
+        queue.append(event.text)
         return []
 
-    def take(self, reply: Reply, now: float) -> list[Command]:
+    def grant(self, reply: Reply, now: float) -> list[Command]:
         self.reply, self._paused_s = reply, 0.0
         return reply.commit(now)
 
-    def free(self, now: float, interrupted: bool = False) -> list[Command]:
+    def release(self, now: float, interrupted: bool = False) -> list[Command]:
         reply, self.reply = self.reply, None
         if reply is None:
             return []
         if reply.audible or reply.turn is None:  # talk that gets no answer must not put the ringing off
             self._quiet_since = now
-        self.was_guarded = reply.guarded
+        self.was_local_only = reply.local_only
         if reply.audible:
             self._echo_until = now + ECHO_TAIL_S
         commands: list[Command] = []
@@ -82,27 +88,29 @@ class Floor:
             commands += self.reply.advance(now)
         return commands
 
-    def fill(self, now: float, someone_speaks: bool, someone_may: bool, ringing: bool) -> list[Command]:
-        """Give a free speaker to whatever waits for it."""
+    def grant_next(self, now: float, someone_speaks: bool, someone_may: bool, ringing: bool) -> list[Command]:
+        """Give a free focus to whatever is queued."""
         self._ring_at = inf
         if self.reply:
             return []
-        line = self._urgent or (None if someone_speaks or someone_may else self._waiting)
-        if line:
-            reply = Reply(next(self._ids), self.policy, now, text=line.popleft(), urgent=line is self._urgent)
-            return [Read(reply.id, reply.text, reply.urgent), *self.take(reply, now)]
+        queue = self._urgent or (None if someone_speaks or someone_may else self._waiting)
+        if queue:
+            reply = Reply(
+                next(self._ids), self.policy, now, text=queue.popleft(), urgent=queue is self._urgent
+            )
+            return [Read(reply.id, reply.text, reply.urgent), *self.grant(reply, now)]
         if ringing and not someone_speaks:
             if now >= self._quiet_since + RING_GAP_S:
                 reply = Reply(next(self._ids), self.policy, now, rings=True)
-                return [Ring(reply.id), *self.take(reply, now)]
+                return [Ring(reply.id), *self.grant(reply, now)]
             self._ring_at = self._quiet_since + RING_GAP_S
         return []
 
     @property
     def _pause_left_s(self) -> float:
-        if not self.reply or not self.reply.crowded:
+        if not self.reply or not self.reply.background_talk:
             return MAX_PAUSED_S - self._paused_s
-        return MAX_PAUSED_IN_A_CROWD_S - self._paused_s if self.reply.audible else 0
+        return MAX_PAUSED_IN_TALK_S - self._paused_s if self.reply.audible else 0
 
     @property
     def _resume_at(self) -> float:

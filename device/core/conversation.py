@@ -1,7 +1,7 @@
 """`step(event, now) -> commands`: turn-taking between a person and the speaker.
 
-At most one utterance is open, with at most one guess at its reply, and at most one reply holds the
-floor. A guess starts at the first pause and stays silent and harmless until the utterance is over.
+At most one utterance is open, with at most one speculative reply, and at most one reply has the audio focus.
+A speculative reply starts at the first pause, and neither sounds nor acts until the utterance has ended.
 Speech over a reply pauses it; real words then drop it, and anything else lets it go on.
 An event whose id is none of these is stale, and is dropped here.
 """
@@ -10,10 +10,10 @@ import itertools
 from math import inf
 
 from device.core.attention import Access, Attention
-from device.core.audio_focus import Floor
+from device.core.audio_focus import AudioFocus
 from device.core.policy import Policy
 from device.core.reply import Reply
-from device.core.utterance import Utterance
+from device.core.utterance import Utterance, UtteranceState
 from device.messages.attention import FollowUp, Hush, Muted, Pressed, Ringing, StopWord, Woke
 from device.messages.base import PER_MS, RATE, CardLost, Command, Event
 from device.messages.errors import Fault
@@ -50,23 +50,24 @@ from device.messages.replying import (
 ONSET_MS = 130  # an onset that is not speech by then was a click
 ONSET_TIMEOUT_S = 1.0
 LEAD_OVER_ECHO_MS = 200
-FALSE_ALARM_MS = 350  # silence after a noise before the reply goes on
 OVERRUN_PAUSE_MS = 1000
-HESITANT_PAUSE_MS = 150  # once a guess has been wasted, a shorter pause is not worth another
+HESITANT_PAUSE_MS = 150  # once a speculative reply has been wasted, a shorter pause is not worth another
 JOIN_S = 2.0  # speech this soon after a reply began may be the rest of the question
 COVER_S = 1.5  # a fixed phrase and its echo, which must not become part of the question
 STOP_WORD_MS = 400  # the least that the word takes, and the longest that its reverberation lasts
-TEXT_TIMEOUT_S = 12.0  # behind the recogniser's own deadlines
+TEXT_TIMEOUT_S = 12.0  # longer than the recogniser's own deadlines
 
 
 class Conversation:
+    """The state machine that takes every event and returns the commands that follow from it."""
+
     def __init__(self, policy: Policy, now: float) -> None:
         self._policy = policy
         self._ids = itertools.count(1)
-        self._floor = Floor(policy, self._ids)
+        self._focus = AudioFocus(policy, self._ids)
         self._attention = Attention(policy)
         self._utterance: Utterance | None = None
-        self._guess: Reply | None = None
+        self._speculative: Reply | None = None
         self._cut: Reply | None = None  # the reply that the open utterance cut short, if it may join it
         self._onset: int | None = None
         self._held = False
@@ -78,12 +79,12 @@ class Conversation:
 
     def reconfigure(self, policy: Policy) -> None:
         """Call it while idle, so that each turn has one policy and its trace replays exactly."""
-        self._policy = self._floor.policy = self._attention.policy = policy
+        self._policy = self._focus.policy = self._attention.policy = policy
 
     def state(self, now: float) -> str:
         if self._utterance:
             return "listening"
-        if reply := self._floor.reply:
+        if reply := self._focus.reply:
             return "thinking" if reply.sounded_at is None else "speaking"
         return "listening" if self._attention.waiting(now) else "idle"
 
@@ -91,7 +92,7 @@ class Conversation:
     def stoppable(self) -> bool:
         """Whether there is anything for a "stop" to end."""
         over_a_reply = self._utterance and self._utterance.over_a_reply
-        return bool(self._floor.reply or self._attention.ringing or over_a_reply)
+        return bool(self._focus.reply or self._attention.ringing or over_a_reply)
 
     @property
     def due(self) -> float:
@@ -102,7 +103,7 @@ class Conversation:
             own = self._sound_at + ONSET_TIMEOUT_S
         else:
             own = self._refresh_at
-        return min(own, self._floor.due, self._attention.due)
+        return min(own, self._focus.due, self._attention.due)
 
     def step(self, event: Event, now: float) -> list[Command]:
         self._out = []
@@ -111,27 +112,33 @@ class Conversation:
             self._advance(self._utterance, now)
         elif self._onset is not None and now >= self._sound_at + ONSET_TIMEOUT_S:
             self._onset = None
-        floor, attention = self._floor, self._attention
-        someone_speaks = bool(self._utterance) or self._onset is not None
-        self._out += floor.advance(now, someone_speaks)
-        if (reply := floor.reply) and now >= reply.over_at:
-            if reply.turn is not None and reply.audible and not reply.guarded:
-                attention.follow_up(now)
-            if reply.crowded and not (self._utterance and self._utterance.has_words):
-                self._close()  # talk that began over the reply is no answer to it
-                someone_speaks = False
-            if reply.follow_up is not None and not (reply.failure or reply.guarded or self._utterance):
-                attention.follow_up(now, reply.follow_up)
-            self._out += [*floor.free(now), *floor.advance(now, someone_speaks)]
+        focus, attention = self._focus, self._attention
+        self._out += focus.advance(now, self._someone_speaks)
+        if focus.reply and now >= focus.reply.over_at:
+            self._end_reply(focus.reply, now)
         self._out += attention.advance(now)
-        self._out += floor.fill(now, someone_speaks, attention.waiting(now), attention.may_ring)
-        if not someone_speaks and now >= self._refresh_at:
+        self._out += focus.grant_next(now, self._someone_speaks, attention.waiting(now), attention.may_ring)
+        if not self._someone_speaks and now >= self._refresh_at:
             self._refreshed_at = now
             self._out.append(Refresh())
         return self._out
 
+    @property
+    def _someone_speaks(self) -> bool:
+        return self._utterance is not None or self._onset is not None
+
+    def _end_reply(self, reply: Reply, now: float) -> None:
+        """It has played to its end. Decide whether to listen on without the wake word."""
+        if reply.turn is not None and reply.audible and not reply.local_only:
+            self._attention.follow_up(now)
+        if reply.background_talk and not (self._utterance and self._utterance.has_words):
+            self._close()  # talk that began over the reply is no answer to it
+        if reply.follow_up is not None and not (reply.failure or reply.local_only or self._utterance):
+            self._attention.follow_up(now, reply.follow_up)
+        self._out += [*self._focus.release(now), *self._focus.advance(now, self._someone_speaks)]
+
     def _apply(self, event: Event, now: float) -> None:
-        playing = self._floor.reply
+        playing = self._focus.reply
         match event:
             case Onset() | Voiced():
                 self._on_sound(event, now)
@@ -146,7 +153,7 @@ class Conversation:
             case Hold():
                 self._held = event.on
                 if not event.on:
-                    self._attention.let_go()
+                    self._attention.button_released()
             case Woke() if not self._attention.muted and not (playing and playing.urgent):
                 self._clear(now)
                 self._attention.wake(event.position, now, event)
@@ -155,25 +162,25 @@ class Conversation:
                 self._on_stop_word(event, now)
             case Pressed():
                 self._on_press(event, now)
-            case FollowUp() if not playing and not self._utterance and not self._floor.was_guarded:
+            case FollowUp() if not playing and not self._utterance and not self._focus.was_local_only:
                 self._attention.follow_up(now, event.wanted)
             case Muted():
                 self._attention.muted = event.on
                 if event.on:
                     self._close()
-                    self._attention.rest()
+                    self._attention.stop_waiting()
             case Ringing():
                 self._attention.ring(event.on)
                 if playing and playing.rings and not event.on:
-                    self._out += self._floor.free(now)
+                    self._out += self._focus.release(now)
             case Typed():
                 self._clear(now)
                 self._attention.begin()
                 reply = self._think(next(self._ids), event.text, now, None)
                 reply.end_at = now
-                self._out += self._floor.take(reply, now)
+                self._out += self._focus.grant(reply, now)
             case Announce():
-                self._out += self._floor.announce(event)
+                self._out += self._focus.announce(event)
                 if event.urgent and not (playing and playing.urgent):
                     self._clear(now)
             case CardLost():
@@ -181,7 +188,9 @@ class Conversation:
                     playing.failure = playing.failure or (Part.AUDIO, Fault.CRASHED)
                 self._clear(now)
             case Finished() | Reached() | WantsToAct() | Sounded() | Starved() | Played() | Failed():
-                if owner := next((r for r in (self._guess, playing) if r and r.id == event.reply), None):
+                if owner := next(
+                    (r for r in (self._speculative, playing) if r and r.id == event.reply), None
+                ):
                     self._out += owner.note(event, now)
 
     @property
@@ -192,7 +201,7 @@ class Conversation:
         """The one button stops whatever is going on, and if nothing is, starts to listen."""
         if self._attention.ringing:
             self._out.append(Hush())
-        elif not self._floor.reply and not self._attention.called(now) and not self._attention.muted:
+        elif not self._focus.reply and not self._attention.called(now) and not self._attention.muted:
             self._attention.wake(event.position, now, None)
             self._out.append(Prepare())
             return
@@ -202,12 +211,12 @@ class Conversation:
 
     def _on_stop_word(self, event: StopWord, now: float) -> None:
         """It needs no wake word, no button and no recogniser."""
-        playing, utterance, attention = self._floor.reply, self._utterance, self._attention
+        playing, utterance, attention = self._focus.reply, self._utterance, self._attention
         if attention.muted or (playing and playing.urgent):
             return
         if not self.stoppable and event.position != self._spotted_at:
             return
-        if self._floor.echoing(now) and not self._policy.barge_in:
+        if self._focus.echoing(now) and not self._policy.barge_in:
             return
         if event.position - STOP_WORD_MS * PER_MS < self._taken_to:  # the last word of the question itself
             return
@@ -215,7 +224,7 @@ class Conversation:
             return  # the recogniser knows better, and may have heard "snooze"
         if not event.alone or (utterance and utterance.is_a_phrase):
             self._spotted_at = event.position
-            self._out += self._floor.free(now, interrupted=True)
+            self._out += self._focus.release(now, interrupted=True)
             attention.hush_soon(now)
             return
         self._stopped_at = event.position
@@ -229,8 +238,8 @@ class Conversation:
         if self._utterance and now < (self._utterance.covered_at or -inf) + COVER_S:
             return
         if not self._utterance:
-            access, echoing = self._attention.access(now, self._floor.reply), self._floor.echoing(now)
-            deaf = (self._overrun and self._floor.reply) or (echoing and not self._policy.barge_in)
+            access, echoing = self._attention.access(now, self._focus.reply), self._focus.echoing(now)
+            deaf = (self._overrun and self._focus.reply) or (echoing and not self._policy.barge_in)
             if access == Access.NONE or deaf:
                 return
             if self._onset is None and access == Access.FULL:
@@ -241,17 +250,17 @@ class Conversation:
                 return
             # Under a reply, what came before the VAD's own onset is mostly echo.
             start = max(event.start, event.end - LEAD_OVER_ECHO_MS * PER_MS) if echoing else event.start
-            guarded = access == Access.GUARDED
+            local_only = access == Access.LOCAL_ONLY
             start, woken = self._attention.start_of(max(start, self._stopped_at))
-            self._utterance = Utterance(next(self._ids), self._policy, start, now, woken, guarded)
-            self._utterance.crowded = self._attention.crowded and not guarded
-            self._utterance.over_a_reply = self._floor.reply is not None
+            self._utterance = Utterance(next(self._ids), self._policy, start, now, woken, local_only)
+            self._utterance.background_talk = self._attention.background_talk and not local_only
+            self._utterance.over_a_reply = self._focus.reply is not None
             self._onset = self._cut = None
-            self._out.append(Listen(self._utterance.turn, start, echoing, woken, guarded))
+            self._out.append(Listen(self._utterance.turn, start, echoing, woken, local_only))
         if isinstance(event, Voiced) and not self._utterance.too_long:
             self._sound_at = self._refreshed_at = now
             self._attention.hear_speech(event.end, now)
-            self._out += self._utterance.voiced(event, interrupting=self._floor.reply is not None)
+            self._out += self._utterance.voiced(event, interrupting=self._focus.reply is not None)
 
     def _is_tail_of_stop(self, event: Onset | Voiced) -> bool:
         end = event.end if isinstance(event, Voiced) else event.position
@@ -271,73 +280,83 @@ class Conversation:
                 self._out += self._utterance.hear(event, now)
             return
         # A faint last word can come after the turn was judged over.
-        old = self._floor.reply
+        old = self._focus.reply
         if not old or old.turn != event.turn or old.text == event.text or not event.final:
             return
         if event.shape == Shape.EMPTY or old.audible or old.acted or old.failure or self._attention.muted:
             return
         reply = self._think(event.turn, event.text, now, old.joins)
         reply.heard, reply.end_at, reply.wasted = event, old.end_at, old.wasted + 1
-        reply.guarded, reply.crowded = old.guarded, old.crowded
-        self._out += [Drop(old.id, keep=False), *self._floor.take(reply, now)]
+        reply.local_only, reply.background_talk = old.local_only, old.background_talk
+        self._out += [Drop(old.id, keep=False), *self._focus.grant(reply, now)]
 
     def _advance(self, utterance: Utterance, now: float) -> None:
-        overdue = now >= self._sound_at + TEXT_TIMEOUT_S
-        held = self._held and not overdue and not utterance.too_long
-        finished = utterance.too_long or (
-            utterance.quiet_ms >= self._policy.wait_ms[Shape.UNSURE] and not held
-        )
-        if (utterance.fault and (finished or overdue)) or (overdue and not utterance.silent_for(0)):
-            self._give_up(utterance, now)
+        timed_out = now >= self._sound_at + TEXT_TIMEOUT_S
+        match state := utterance.state(self._focus.reply is not None, timed_out, self._held):
+            case UtteranceState.FAILED:
+                self._give_up(utterance, now)
+            case UtteranceState.FALSE_ALARM:
+                self._close()
+            case UtteranceState.INTERRUPTING:
+                self._interrupt(utterance, now)
+                self._advance(utterance, now)
+            case UtteranceState.WAITING_FOR_TEXT | UtteranceState.OPEN | UtteranceState.ENDED:
+                self._fill_the_wait(utterance, now)
+                self._speculate(utterance, state is UtteranceState.ENDED, now)
+                if state is UtteranceState.ENDED:
+                    self._commit(utterance, now)
+
+    def _interrupt(self, utterance: Utterance, now: float) -> None:
+        old = self._focus.reply
+        assert old
+        early = old.sounded_at is None or utterance.began_at - old.sounded_at < JOIN_S
+        self._cut = old if early and old.heard and not old.acted and not old.failure else None
+        self._out += self._focus.release(now, interrupted=True)
+        if old.answered and not (utterance.heard and utterance.heard.command):
+            self._attention.talked_over()
+
+    def _speculate(self, utterance: Utterance, ended: bool, now: float) -> None:
+        """Drop a speculative reply that is out of date, and start one for the present text."""
+        if not (heard := utterance.heard):
             return
-        if utterance.fault:
-            return
-        if old := self._floor.reply:
-            if not utterance.interrupts:
-                if overdue or utterance.silent_for(FALSE_ALARM_MS):
-                    self._close()
-                return
-            early = old.sounded_at is None or utterance.began_at - old.sounded_at < JOIN_S
-            self._cut = old if early and old.heard and not old.acted and not old.failure else None
-            self._out += self._floor.free(now, interrupted=True)
-            if old.answered and not (utterance.heard and utterance.heard.command):
-                self._attention.talked_over()
-        if utterance.loading and utterance.covered_at is None and self._kept_waiting(utterance):
-            utterance.covered_at = now
-            self._out.append(Cover())
-        heard = utterance.heard
-        if not heard:
-            return
-        if self._guess and (self._guess.text != heard.text or utterance.resumed):
-            self._out.append(Drop(self._guess.id, keep=False))
-            self._guess = None
+        if self._speculative and (self._speculative.text != heard.text or utterance.resumed):
+            self._out.append(Drop(self._speculative.id, keep=False))
+            self._speculative = None
             utterance.wasted += 1
-        over = overdue or (utterance.silent_for(self._policy.wait_ms[heard.shape]) and not held)
         tail = utterance.woken and self._attention.only_the_wake_word(utterance.end)
         asks = utterance.has_words and (heard.plain_command or not tail)
-        if not self._guess and asks and (over or self._worth_a_guess(utterance)):
-            self._guess = self._think(utterance.turn, heard.text, now, self._joins(heard))
-            self._guess.heard, self._guess.text_at = heard, max(utterance.text_at, utterance.end_at)
-            self._guess.guarded = utterance.guarded
-            utterance.guessed_at_ms = utterance.voiced_ms
-        if over:
-            reply, self._guess = self._guess, None
-            self._close()
-            if reply:
-                self._attention.rest()
-                self._taken_to = utterance.end
-                if heard.command:
-                    self._attention.keep_ringing()
-                reply.end_at, reply.wasted = utterance.end_at, utterance.wasted
-                reply.acknowledged = utterance.covered_at is not None
-                reply.crowded = self._attention.crowded and not reply.guarded
-                self._out += self._floor.take(reply, now)
+        if not self._speculative and asks and (ended or self._worth_speculating(utterance)):
+            self._speculative = self._think(utterance.turn, heard.text, now, self._joins(heard))
+            self._speculative.heard, self._speculative.text_at = (
+                heard,
+                max(utterance.text_at, utterance.end_at),
+            )
+            self._speculative.local_only = utterance.local_only
+            utterance.speculated_at_ms = utterance.voiced_ms
 
-    def _kept_waiting(self, utterance: Utterance) -> bool:
-        after_ms = 1000 * self._policy.acknowledge_after_s
-        return 0 < after_ms <= utterance.quiet_ms and utterance.sustained and not utterance.guarded
+    def _commit(self, utterance: Utterance, now: float) -> None:
+        """The person has finished, so the speculative reply may sound and act."""
+        reply, self._speculative = self._speculative, None
+        self._close()
+        if not reply:
+            return
+        self._attention.stop_waiting()
+        self._taken_to = utterance.end
+        if utterance.heard and utterance.heard.command:
+            self._attention.keep_ringing()
+        reply.end_at, reply.wasted = utterance.end_at, utterance.wasted
+        reply.acknowledged = utterance.covered_at is not None
+        reply.background_talk = self._attention.background_talk and not reply.local_only
+        self._out += self._focus.grant(reply, now)
 
-    def _worth_a_guess(self, utterance: Utterance) -> bool:
+    def _fill_the_wait(self, utterance: Utterance, now: float) -> None:
+        """Say "One moment", once, if the person is left waiting for a recogniser to load."""
+        waiting = utterance.loading and 0 < 1000 * self._policy.acknowledge_after_s <= utterance.quiet_ms
+        if waiting and utterance.covered_at is None and utterance.sustained and not utterance.local_only:
+            utterance.covered_at = now
+            self._out.append(Cover())
+
+    def _worth_speculating(self, utterance: Utterance) -> bool:
         heard = utterance.paused_on or utterance.ended_early
         if not heard or not self._policy.think_early:
             return False
@@ -360,22 +379,22 @@ class Conversation:
     def _give_up(self, utterance: Utterance, now: float) -> None:
         """The recogniser has failed. Say so, unless a reply is playing or that was only a noise."""
         self._close()
-        if not self._floor.reply and utterance.sustained and not utterance.guarded:
-            self._attention.rest()
+        if not self._focus.reply and utterance.sustained and not utterance.local_only:
+            self._attention.stop_waiting()
             fault = utterance.fault or Fault.TIMEOUT
             reply = Reply(next(self._ids), self._policy, now, utterance.turn, end_at=utterance.end_at)
-            reply.crowded = self._attention.crowded
-            self._out += [*reply.fail(Part.ASR, fault, now), *self._floor.take(reply, now)]
+            reply.background_talk = self._attention.background_talk
+            self._out += [*reply.fail(Part.ASR, fault, now), *self._focus.grant(reply, now)]
 
     def _clear(self, now: float) -> None:
         self._close()
-        self._attention.rest()
-        self._out += self._floor.free(now, interrupted=True)
+        self._attention.stop_waiting()
+        self._out += self._focus.release(now, interrupted=True)
 
     def _close(self) -> None:
-        if self._guess:
-            self._out.append(Drop(self._guess.id, keep=False))
+        if self._speculative:
+            self._out.append(Drop(self._speculative.id, keep=False))
         if self._utterance:
             self._overrun = self._utterance.too_long
             self._out.append(StopListening(self._utterance.turn))
-        self._utterance = self._guess = self._onset = None
+        self._utterance = self._speculative = self._onset = None

@@ -25,6 +25,8 @@ WAITS_MS: Mapping[Patience, Mapping[Shape, int]] = {
 
 @dataclass(frozen=True)
 class Policy:
+    """The settings that the core reads, with what the recogniser in use can do."""
+
     mode: str
     chime: bool
     command_wait_s: float

@@ -1,10 +1,11 @@
-"""One reply, from a guess to its last sample: what it may do, and how long it may take.
+"""One reply, from its first request to its last sample: what it may do, and how long it may take.
 
-guess --commit--> thinking --Sounded--> speaking --Played--> over
-                      \\--- Failed, or a deadline ---> apologising --Played--> over
+SPECULATIVE --commit--> THINKING --Sounded--> SPEAKING --Played--> OVER
+any but OVER --Failed, or a deadline--> APOLOGISING --Played, or a deadline--> OVER
 """
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from math import inf
 
 from device.core.policy import Policy
@@ -37,16 +38,28 @@ IMMINENT_S = 1.0  # once tokens flow, an acknowledgement would only delay the an
 PHRASES = {Part.ASR: Phrase.CANNOT_HEAR, Part.LLM: Phrase.CANNOT_THINK, Part.TTS: Phrase.CANNOT_SPEAK}
 
 
+class ReplyState(Enum):
+    """Where a reply stands."""
+
+    SPECULATIVE = auto()
+    THINKING = auto()
+    SPEAKING = auto()
+    APOLOGISING = auto()
+    OVER = auto()
+
+
 @dataclass
 class Reply:
+    """An answer, an announcement or one ring of a bell, with its deadlines and its timings."""
+
     id: int
     policy: Policy
     began_at: float
     turn: int | None = None  # None for an announcement
     urgent: bool = False
     rings: bool = False
-    guarded: bool = False  # asked for without the wake word, so it opens no conversation
-    crowded: bool = False  # most speech over it will be other talk
+    local_only: bool = False  # asked for without the wake word, so it opens no conversation
+    background_talk: bool = False  # most speech over it will be other talk
     text: int = 0
     heard: Heard | None = None
     joins: int | None = None
@@ -64,9 +77,19 @@ class Reply:
     answered: bool = False  # what sounded was the answer, not an apology
     over_at: float = inf
     deadline: float = inf
-    grace_until: float = -inf  # a fallback is at work
+    grace_until: float = -inf  # extra time, while a fallback provider takes over
     follow_up: bool | None = None
     failure: tuple[Part, Fault] | None = None
+
+    @property
+    def state(self) -> ReplyState:
+        if self.over_at < inf:
+            return ReplyState.OVER
+        if self.failure:
+            return ReplyState.APOLOGISING
+        if self.committed_at is None:
+            return ReplyState.SPECULATIVE
+        return ReplyState.THINKING if self.sounded_at is None else ReplyState.SPEAKING
 
     @property
     def acted(self) -> bool:
@@ -112,18 +135,18 @@ class Reply:
 
     def _starve(self, on: bool, now: float) -> None:
         wait_s = self.policy.chunk_timeout_s
-        if self.failure:
+        if self.state is ReplyState.APOLOGISING:
             wait_s = APOLOGY_TIMEOUT_S
         elif self.acted:
             wait_s = max(wait_s, self.policy.first_audio_timeout_s)
         self.deadline = max(now + wait_s, self.grace_until) if on else inf
 
     def wait_longer(self, seconds: float) -> None:
-        """Time spent paused is nobody's fault."""
+        """Time spent paused does not count towards the deadline."""
         self.deadline += seconds
 
     def fail(self, part: Part, fault: Fault, now: float) -> list[Command]:
-        if self.failure or self.over_at < inf:
+        if self.state in (ReplyState.APOLOGISING, ReplyState.OVER):
             return []
         self.failure, self.wants = (part, fault), None
         if self.sounded_at is None or self.deadline < inf:
@@ -149,7 +172,7 @@ class Reply:
             self.acknowledged = True
             commands.append(Acknowledge(self.id))
         if now >= self.deadline:
-            if self.failure:
+            if self.state is ReplyState.APOLOGISING:
                 self.over_at = now
             else:
                 voice = self.turn is None or Stage.CLAUSE in self.reached

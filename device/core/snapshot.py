@@ -1,6 +1,6 @@
-"""The core's state as plain data, so that a trace can begin in the middle of a day.
+"""The core's state as plain data, so that a trace can begin at any step.
 
-It walks attributes, so a new one needs no line here. What a snapshot lacks keeps its first value.
+It walks attributes, so a new one needs no line here. What a snapshot lacks keeps its default.
 """
 
 import itertools
@@ -17,6 +17,17 @@ from device.core.policy import Policy
 
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, deque, set, frozenset)}
 _OWN = ("device.core.", "device.messages.")
+# The names in version 1 of the trace format, where the code's differ.
+_STORED = {
+    "AudioFocus": "Floor",
+    "_focus": "_floor",
+    "_speculative": "_guess",
+    "speculated_at_ms": "guessed_at_ms",
+    "local_only": "guarded",
+    "was_local_only": "was_guarded",
+    "background_talk": "crowded",
+}
+_IN_CODE = {stored: name for name, stored in _STORED.items()}
 
 
 def snapshot(core: Conversation) -> Any:
@@ -26,7 +37,7 @@ def snapshot(core: Conversation) -> Any:
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and isfinite(value)):
             return value
-        name = kind.__name__
+        name = _STORED.get(kind.__name__, kind.__name__)
         if kind is float:
             return [name, str(value)]
         if kind is Policy:
@@ -38,13 +49,16 @@ def snapshot(core: Conversation) -> Any:
         if kind is dict:
             return [name, [[walk(key), walk(item)] for key, item in value.items()]]
         if isinstance(value, Struct):
-            return [name, {key: walk(item) for key, item in structs.asdict(value).items()}]
+            return [name, fields(structs.asdict(value))]
         if id(value) in seen:
             return ["same", seen[id(value)]]
         number = seen[id(value)] = len(seen)
         if kind is itertools.count:
             return [name, int(repr(value)[6:-1]), number]
-        return [name, {key: walk(item) for key, item in vars(value).items()}, number]
+        return [name, fields(vars(value)), number]
+
+    def fields(values: dict[str, Any]) -> dict[str, Any]:
+        return {_STORED.get(key, key): walk(item) for key, item in values.items()}
 
     return walk(core)
 
@@ -78,9 +92,10 @@ def restore(data: Any, policy: Policy) -> Conversation:
                 return deque(map(build, content), value[2])
         if name in _COLLECTIONS:
             return _COLLECTIONS[name](map(build, content))
-        kind: Any = classes[name]
+        kind: Any = classes[_IN_CODE.get(name) or name]
         if issubclass(kind, Enum):
             return kind(content)
+        content = {_IN_CODE.get(key, key): item for key, item in content.items()}
         if issubclass(kind, Struct):
             return kind(
                 **{key: build(item) for key, item in content.items() if key in kind.__struct_fields__}

@@ -1,10 +1,16 @@
 """One person's turn to speak: when to ask for text, and when they have finished.
 
 Pauses are measured in samples, not on the clock, so a busy board never ends a turn on audio
-that it has yet to look at.
+that it has yet to look at. Its state follows from its facts, so the two cannot disagree:
+
+    WAITING_FOR_TEXT -> OPEN -> ENDED      with no reply playing
+    OVER_REPLY -> INTERRUPTING -> OPEN     real words over a reply
+    OVER_REPLY -> FALSE_ALARM              a noise, or the speaker's own echo
+    any -> ASR_DOWN -> FAILED              the recogniser failed, and then the person finished
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from device.core.policy import Policy
 from device.messages.base import PER_MS, Command
@@ -15,27 +21,43 @@ FRAME_MS = 32
 STIRRING_GRACE_MS = 100  # time for the VAD to judge a sound that starts just as the wait runs out
 UNBROKEN_GRACE_MS = 1200  # the VAD has lost the voice, but the room has not fallen quiet
 WORDS_MS = 220  # less speech than this interrupts nobody, unless it is a command
-BLIP_MS = 128  # in less than this, a doubted command was made up, and other words are the crowd's
+BLIP_MS = 128  # in less than this, a doubted command was made up, and other words are background talk
 CLEAR_MS = 600  # unsure words interrupt only on this much clear speech, or this share of it
 CLEAR_SHARE = 2 / 3
 WEAK_CLEAR_MS = 800  # for weak words: a voiced sneeze can fool the VAD, but not for so long
-RESUMED_MS = 200  # this much new speech outdates a guess before its words have come
+RESUMED_MS = 200  # this much new speech outdates a speculative reply before its words have come
 HANGOVER_MS = 250  # a clatter after the last word keeps the VAD high for about this long
 ONE_WORD_MS = 700  # more speech than this is several words
+FALSE_ALARM_MS = 350  # silence after a noise before the reply goes on
 PEEK_MS = 1200  # how often to ask for text while someone talks over a reply
 # Far speech may go on under the VAD's threshold. Doubtful text from an early flush is asked for again.
 EARLY_FLUSH_MS, SECOND_FLUSH_MS = 200, 400
 
 
+class UtteranceState(Enum):
+    """Where an utterance stands. ENDED, FALSE_ALARM and FAILED close it."""
+
+    WAITING_FOR_TEXT = auto()
+    OPEN = auto()
+    ENDED = auto()
+    OVER_REPLY = auto()
+    INTERRUPTING = auto()
+    FALSE_ALARM = auto()
+    ASR_DOWN = auto()
+    FAILED = auto()
+
+
 @dataclass
 class Utterance:
+    """What is known of one stretch of speech: its length, its pauses and its text so far."""
+
     turn: int
     policy: Policy
     start: int
     began_at: float
     woken: bool = False
-    guarded: bool = False
-    crowded: bool = False  # it may be other talk
+    local_only: bool = False
+    background_talk: bool = False
     over_a_reply: bool = False
     end: int = 0
     end_at: float = 0.0
@@ -48,11 +70,28 @@ class Utterance:
     flushed: int = 0
     heard: Heard | None = None
     text_at: float = 0.0  # when the present words came, or were known to be all
-    guessed_at_ms: int = 0  # `voiced_ms` when the last guess began
+    speculated_at_ms: int = 0  # `voiced_ms` when the last speculative reply began
     wasted: int = 0
     fault: Fault | None = None
     loading: bool = False  # its recogniser, and no text has come from that yet
-    covered_at: float | None = None
+    covered_at: float | None = None  # when "One moment" was said for that
+
+    def state(self, reply_playing: bool, timed_out: bool, button_held: bool) -> UtteranceState:
+        held = button_held and not timed_out and not self.too_long
+        if self.fault:
+            finished = self.too_long or (self.quiet_ms >= self.policy.wait_ms[Shape.UNSURE] and not held)
+            return UtteranceState.FAILED if finished or timed_out else UtteranceState.ASR_DOWN
+        if timed_out and not self.silent_for(0):
+            return UtteranceState.FAILED
+        if reply_playing:
+            if self.interrupts:
+                return UtteranceState.INTERRUPTING
+            passed = timed_out or self.silent_for(FALSE_ALARM_MS)
+            return UtteranceState.FALSE_ALARM if passed else UtteranceState.OVER_REPLY
+        if not self.heard:
+            return UtteranceState.WAITING_FOR_TEXT
+        ended = timed_out or (self.silent_for(self.policy.wait_ms[self.heard.shape]) and not held)
+        return UtteranceState.ENDED if ended else UtteranceState.OPEN
 
     def voiced(self, event: Voiced, interrupting: bool) -> list[Command]:
         if self.too_long:
@@ -111,7 +150,7 @@ class Utterance:
 
     @property
     def ended_early(self) -> Heard | None:
-        """A text that the recogniser ended by itself just before the VAD did. It will do for a guess."""
+        """A text that the recogniser ended by itself just before the VAD did. Enough to speculate on."""
         heard = self.heard
         if heard and heard.final and not self.run_ms and self.end - heard.covers <= HANGOVER_MS * PER_MS:
             return heard
@@ -123,7 +162,7 @@ class Utterance:
         if not heard or heard.shape == Shape.EMPTY or heard.echo or heard.trust == Trust.NONE:
             return False
         if not heard.command:
-            return not self.crowded or (self.voiced_ms >= BLIP_MS and not self.over_a_reply)
+            return not self.background_talk or (self.voiced_ms >= BLIP_MS and not self.over_a_reply)
         return heard.trust == Trust.SURE or self.clear_ms > 0 or self.voiced_ms >= BLIP_MS
 
     @property
@@ -133,7 +172,7 @@ class Utterance:
             return False
         if heard.plain_command:
             return True
-        # The less the recogniser is trusted, the more the VAD must vouch for.
+        # The less the recogniser is trusted, the more clear speech is needed.
         least_clear_ms = {
             Trust.WEAK: WEAK_CLEAR_MS,
             Trust.FAIR: min(CLEAR_MS, self.voiced_ms * CLEAR_SHARE),
@@ -153,7 +192,7 @@ class Utterance:
 
     @property
     def resumed(self) -> bool:
-        return self.voiced_ms - self.guessed_at_ms >= RESUMED_MS
+        return self.voiced_ms - self.speculated_at_ms >= RESUMED_MS
 
     def silent_for(self, wait_ms: int) -> bool:
         """Whether the text is final and that much silence has followed it."""

@@ -18,6 +18,8 @@ OVER_FRAMES = 20  # a rise is over after this long under it; a second look can s
 
 
 class NearMisses:
+    """Finds peaks of the wake word's score that fell short of the cutoff."""
+
     def __init__(self) -> None:
         self._peak, self._woke, self._left = 0.0, False, 0
 
@@ -75,7 +77,7 @@ class CaptureThread:
         capture, detector = self._capture, self.detector
         while (at := detector.position) + FRAME <= capture.ring.end:
             if capture.muted:
-                self._was_muted = capture.unhurried = True
+                self._was_muted = capture.batching = True
                 detector.skip()
                 continue
             if self._was_muted and self.wake_word:
@@ -96,7 +98,7 @@ class CaptureThread:
             self._post(event)
         if word := self._spotter.feed(end, stop, isinstance(event, Voiced), self.detector.vad_agrees):
             self._post(word)
-        self._capture.unhurried = not (event or echoing or self.stoppable)
+        self._capture.batching = not (event or echoing or self.stoppable)
 
     def _hear_wake_word(self, frame: Samples, end: int) -> None:
         word, check = self.wake_word, self.wake_check

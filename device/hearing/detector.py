@@ -1,4 +1,4 @@
-"""From frames to the events Onset, Voiced and Quiet, and the healing of the VAD's state."""
+"""From frames to the events Onset, Voiced and Quiet, and when to reset the VAD."""
 
 from collections import deque
 from collections.abc import Callable
@@ -71,7 +71,7 @@ class SpeechDetector:
         start, position = self.position - FRAME * self.focus.lock(), self.position - ago
         if ago:
             start = min(start, position - FRAME * WORD_FRAMES)
-        return Woke(max(0, start), position, self.focus.crowded)
+        return Woke(max(0, start), position, self.focus.background_talk)
 
     def feed(self, samples: Samples, near: float | None = None) -> Onset | Voiced | Quiet | None:
         """`near` is given while there may be an echo: how likely it is that a person speaks over it."""
@@ -99,7 +99,7 @@ class SpeechDetector:
             if start - self._sound_end > LEAD_GAP:
                 self._sound_start = start
             self._sound_end = self.position
-        self._heal()
+        self._reset_if_stale()
         if not (self.speaking or likely or start - self._active_at < QUIET_REPORTED):
             return None
         audible_to = level.audible_to() if self.focus.audible(level.db) else 0
@@ -125,7 +125,7 @@ class SpeechDetector:
         self._calm = self._calm + 1 if probability < CALM else 0
         return probability
 
-    def _heal(self) -> None:
+    def _reset_if_stale(self) -> None:
         """On an endless stream, Silero's state drifts until it misses quiet speech."""
         stale = 0 < self._settings.quiet_reset_s * RATE <= self._scored and self._calm >= CALM_FRAMES
         wanted = self._reset_wanted and not self.speaking and self._recent[-1] < self._settings.exit

@@ -22,9 +22,11 @@ WORD_RANGE_DB = 25
 
 
 class TalkerFocus:
+    """A loudness gate that keeps the person who said the wake word, and leaves background talk out."""
+
     def __init__(self) -> None:
         self.engaged = False  # set from any thread: a conversation is going on, and is no other talk
-        self.crowded = False
+        self.background_talk = False
         self._word: deque[float] = deque(maxlen=WORD_FRAMES)
         self._room: deque[float | None] = deque(maxlen=KEPT_FRAMES)  # idle frames: the level of any speech
         self._bars: tuple[float, float] | None = None  # to start a sound, and to go on with one
@@ -61,7 +63,7 @@ class TalkerFocus:
             self._bars = _bars(lately, peak)
         elif len(talk) >= TALK_FRAMES:
             self._bars = _bars(talk, peak)
-        self.crowded = self.narrow or len(talk) > OWN_FRAMES
+        self.background_talk = self.narrow or len(talk) > OWN_FRAMES
         bar = self._bars[0] if self._bars else peak - WORD_RANGE_DB
         loud = [age for age, db in enumerate(reversed(self._word), 1) if db >= bar]
         age = loud[0] if loud else 0

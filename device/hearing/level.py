@@ -28,7 +28,7 @@ SILENCE_DB = 0.0  # one step of a 16-bit sample
 
 
 class LevelTracker:
-    """Decibels above one step."""
+    """Tracks the level, the speech peak and the noise floor, in dB above one 16-bit step."""
 
     def __init__(self) -> None:
         self.db = self.peak = SILENCE_DB

@@ -13,6 +13,8 @@ CONTEXT = 64
 
 
 class Silero:
+    """The Silero VAD model, with its recurrent state."""
+
     def __init__(self, folder: Path) -> None:
         self._session = open_session(folder / "silero_vad.onnx")
         self._rate = np.array(RATE, np.int64)

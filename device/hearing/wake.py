@@ -133,7 +133,9 @@ class _Scorer:
 
 
 class WakeWord:
-    """For one thread. `phrase` is the word as it is spoken, such as "Hey Jarvis".
+    """A streaming wake word model.
+
+    For one thread. `phrase` is the word as it is spoken, such as "Hey Jarvis".
 
     The models learnt from words with quiet on both sides, and score lower when speech runs into or out of
     the word. So a near miss gets a second look: a fresh model hears it again, with silence after it.

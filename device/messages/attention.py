@@ -1,12 +1,16 @@
 """Whether the device listens at all."""
 
+from msgspec import field
+
 from device.messages.base import Command, Event
 
 
 class Woke(Event, frozen=True):
+    """The wake word was heard."""
+
     start: int  # where the wake word began
     position: int  # where it was recognised
-    crowded: bool = False  # other talk was going on in the room
+    background_talk: bool = field(default=False, name="crowded")  # other people were talking
 
 
 class StopWord(Event, frozen=True):
@@ -23,6 +27,8 @@ class Pressed(Event, frozen=True):
 
 
 class Muted(Event, frozen=True):
+    """The microphone was muted or unmuted."""
+
     on: bool
 
 
@@ -42,7 +48,7 @@ class FollowUp(Event, frozen=True):
 
 
 class Chime(Command, frozen=True):
-    pass
+    """Play the sound that says the speaker is listening."""
 
 
 class Ring(Command, frozen=True):

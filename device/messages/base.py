@@ -9,11 +9,11 @@ PER_MS = RATE // 1000
 
 
 class Event(Struct, frozen=True, tag=True):
-    pass
+    """Something that happened, for the core to decide on."""
 
 
 class Command(Struct, frozen=True, tag=True):
-    pass
+    """Something that the core has decided, for the runtime to carry out."""
 
 
 class Tick(Event, frozen=True):

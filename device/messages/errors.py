@@ -20,6 +20,8 @@ class UsageError(EarshotError):
 
 
 class Fault(StrEnum):
+    """The kinds of failure that a service can have."""
+
     UNREACHABLE = "unreachable"
     TIMEOUT = "timeout"
     TLS = "tls"

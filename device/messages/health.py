@@ -18,7 +18,10 @@ _PLACES = len(BUCKETS_MS) + 1
 
 
 class Histogram(Struct, gc=False):
-    """`counts` has one place for each bucket and one for all that is slower. It is not cumulative."""
+    """Turns, counted by latency.
+
+    `counts` has one place for each bucket and one for all that is slower. It is not cumulative.
+    """
 
     counts: Annotated[list[Count], Meta(min_length=_PLACES, max_length=_PLACES)] = field(
         default_factory=lambda: [0] * _PLACES
@@ -35,11 +38,15 @@ class Histogram(Struct, gc=False):
 
 
 class Problem(Struct, gc=False):
+    """Something that is wrong now: a stable code, and a message for people."""
+
     code: str
     message: str
 
 
 class Turns(Struct, gc=False):
+    """Counts of turns."""
+
     total: Count
     failed: Count
 
@@ -53,12 +60,17 @@ class Latency(Struct, gc=False):
 
 
 class Microphone(Struct, gc=False):
+    """The microphone's level and state."""
+
     level_dbfs: float | None = None
     noise_floor_dbfs: float | None = None
 
 
 class Host(Struct, omit_defaults=True, gc=False):
-    """What the machine cannot tell is left out. `throttled` holds the bits of `vcgencmd get_throttled`."""
+    """The machine's own figures.
+
+    What the machine cannot tell is left out. `throttled` holds the bits of `vcgencmd get_throttled`.
+    """
 
     cpu_percent: float | None = None
     memory_mib: float | None = None
@@ -71,7 +83,10 @@ class Host(Struct, omit_defaults=True, gc=False):
 
 
 class Restarts(Struct, gc=False):
-    """Over the life of the state directory. `last` is why the run before this one ended."""
+    """Counts of restarts.
+
+    Over the life of the state directory. `last` is why the run before this one ended.
+    """
 
     total: Count = 0
     last: str | None = None
@@ -79,7 +94,7 @@ class Restarts(Struct, gc=False):
 
 
 class Pushed(Struct, gc=False):
-    """The fleet's settings. `revision` is that of the `wanted` in force, once it has passed its trial.
+    """The fleet's settings. `revision` is that of the `wanted` in force, once it has passed probation.
 
     `rolled_back` is the latest revision that was refused or undone, and `error` says why.
     """
@@ -91,6 +106,8 @@ class Pushed(Struct, gc=False):
 
 
 class UpdateState(Struct, gc=False):
+    """How the latest update went."""
+
     state: str = "idle"
     version: str | None = None
     error: str | None = None

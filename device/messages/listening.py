@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from msgspec import field
+
 from device.messages.base import Command, Event
 from device.messages.errors import Fault
 
@@ -89,6 +91,8 @@ class Heard(Event, frozen=True):
 
 
 class NotHeard(Event, frozen=True):
+    """The recogniser has failed."""
+
     turn: int
     fault: Fault
 
@@ -100,7 +104,7 @@ class Loading(Event, frozen=True):
 
 
 class Cover(Command, frozen=True):
-    """Fill that wait with a fixed phrase."""
+    """Say "One moment" while the recogniser loads."""
 
 
 class Prepare(Command, frozen=True):
@@ -108,11 +112,13 @@ class Prepare(Command, frozen=True):
 
 
 class Listen(Command, frozen=True):
+    """Start recognising from `start` in the ring buffer."""
+
     turn: int
     start: int
     overlaps: bool  # the speaker is playing, or has only just stopped
     woken: bool = False  # the audio begins with the wake word
-    guarded: bool = False  # nobody has woken the device, so the audio must stay on it
+    local_only: bool = field(default=False, name="guarded")  # no wake word, so no audio may leave
 
 
 class Flush(Command, frozen=True):
@@ -131,6 +137,8 @@ class KeepListening(Command, frozen=True):
 
 
 class StopListening(Command, frozen=True):
+    """End that turn's recognition."""
+
     turn: int
 
 

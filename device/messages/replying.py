@@ -1,4 +1,4 @@
-"""Making a reply and playing it. Each guess at a reply has an id of its own."""
+"""Making a reply and playing it. Each speculative reply has an id of its own."""
 
 from enum import StrEnum
 
@@ -8,6 +8,8 @@ from device.messages.listening import Phrase
 
 
 class Stage(StrEnum):
+    """A milestone in making a reply."""
+
     TOKEN = "token"
     CLAUSE = "clause"
     CHUNK = "chunk"
@@ -16,6 +18,8 @@ class Stage(StrEnum):
 
 
 class Part(StrEnum):
+    """The stage of the pipeline that a failure is put down to."""
+
     ASR = "asr"
     LLM = "llm"
     TTS = "tts"
@@ -24,6 +28,8 @@ class Part(StrEnum):
 
 
 class Outcome(StrEnum):
+    """How a turn ended."""
+
     ANSWERED = "answered"
     IGNORED = "ignored"  # understood, and nothing to say
     INTERRUPTED = "interrupted"
@@ -38,11 +44,15 @@ class Typed(Event, frozen=True):
 
 
 class Announce(Event, frozen=True):
+    """A text is to be spoken that nobody asked for by voice."""
+
     text: int
     urgent: bool = False  # it cuts in, and nobody can talk over it
 
 
 class Reached(Event, frozen=True):
+    """A reply has reached a milestone."""
+
     reply: int
     stage: Stage
 
@@ -55,6 +65,8 @@ class WantsToAct(Event, frozen=True):
 
 
 class Sounded(Event, frozen=True):
+    """A reply has begun to play."""
+
     reply: int
     at: float  # when its first sample leaves the sound card
 
@@ -67,11 +79,15 @@ class Starved(Event, frozen=True):
 
 
 class Played(Event, frozen=True):
+    """A reply has played to its end."""
+
     reply: int
     at: float  # when its last sample leaves the sound card
 
 
 class Failed(Event, frozen=True):
+    """A reply cannot be finished."""
+
     reply: int
     part: Part
     fault: Fault
@@ -96,20 +112,28 @@ class Think(Command, frozen=True):
 
 
 class Read(Command, frozen=True):
+    """Synthesise an announcement and hold its audio."""
+
     reply: int
     text: int
     urgent: bool
 
 
 class Release(Command, frozen=True):
+    """Let the reply's audio play."""
+
     reply: int
 
 
 class Permit(Command, frozen=True):
+    """Let the reply run the tool that it is waiting on."""
+
     reply: int
 
 
 class Acknowledge(Command, frozen=True):
+    """Say "One moment", since the answer is slow."""
+
     reply: int
 
 
@@ -121,6 +145,8 @@ class Apologise(Command, frozen=True):
 
 
 class Pause(Command, frozen=True):
+    """Pause or resume what is playing."""
+
     on: bool
 
 

@@ -136,14 +136,14 @@ class AsrController:
 
         def on_text(result: Transcript) -> None:
             self._post(read(result))
-            if not listen.guarded:
+            if not listen.local_only:
                 self._faults.note(Part.ASR, None)
 
         def on_error(error: ServiceError) -> None:
             self._faults.note(Part.ASR, error)
             self._post(NotHeard(listen.turn, error.fault))
 
-        roster, spares = (self._guard, {}) if listen.guarded else (self.roster, self._spares)
+        roster, spares = (self._guard, {}) if listen.local_only else (self.roster, self._spares)
         if roster is None:
             self._post(NotHeard(listen.turn, Fault.CRASHED))
             return

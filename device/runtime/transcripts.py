@@ -59,7 +59,7 @@ class TranscriptAnalyser:
             match = self._grammar.match(text)
             action = match.action if match else None
             text = as_a_guess(text, match) if guided else text
-            if listen.guarded and action not in WITHOUT_WAKING:
+            if listen.local_only and action not in WITHOUT_WAKING:
                 text, match = "", None
             key = normalise(text)
             number, last_key = self._texts.put(text, number if key == last_key else None), key

@@ -111,7 +111,7 @@ def test_it_rings_until_told_and_hears_stop_without_waking(scene):
     assert len(scene.all(Ring)) == 4
     scene.say(command=True)
     scene.pause(300)
-    assert scene.last(Listen).guarded and not scene.all(Prepare)
+    assert scene.last(Listen).local_only and not scene.all(Prepare)
     scene.send(Ringing(False))
     scene.finish(scene.sound(scene.last(Release).reply))
     assert scene.state == "idle"
@@ -182,7 +182,7 @@ def test_a_question_about_a_command_that_nobody_woke_it_for_sends_no_audio_away(
     scene.finish(scene.sound(scene.last(Release).reply), follow_up=True)
     scene.wait(1)
     scene.speak(500)
-    assert [listen.guarded for listen in scene.all(Listen)] == [True, True]
+    assert [listen.local_only for listen in scene.all(Listen)] == [True, True]
 
 
 def pressed_and_answered():
@@ -234,7 +234,7 @@ def test_a_stop_made_of_a_blip_of_echo_does_not_end_the_ringing(scene, sound, ob
 class TestACrowdedRoom:
     @pytest.fixture
     def reply(self, scene):
-        scene.send(Woke(scene.position - 12_000, scene.position, crowded=True))
+        scene.send(Woke(scene.position - 12_000, scene.position, background_talk=True))
         return scene.ask()
 
     def test_talk_neither_holds_a_reply_back_nor_cancels_it_nor_follows_it_up(self, scene, reply):
@@ -265,7 +265,7 @@ class TestACrowdedRoom:
         assert scene.state == "idle" and len(scene.all(Release)) == 3
 
     def test_a_blip_is_not_the_command(self, scene):
-        scene.send(Woke(scene.position - 12_000, scene.position, crowded=True))
+        scene.send(Woke(scene.position - 12_000, scene.position, background_talk=True))
         scene.wait(1)
         scene.say(ms=96)
         scene.pause(1000)

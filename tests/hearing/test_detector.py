@@ -98,7 +98,7 @@ def test_once_woken_it_ignores_softer_talk_only_if_there_was_some_before(vad, sp
     feed(detector, talk if television else noise(len(talk)))
     before = detector.position
     feed(detector, spoken("Hello computer.")[:-2000])
-    assert abs((woke := wake(detector)).start - before - 3200) < 4800 and woke.crowded == television
+    assert abs((woke := wake(detector)).start - before - 3200) < 4800 and woke.background_talk == television
     assert voiced(feed(detector, spoken("What time is it?", 0.3)))
     assert bool(voiced(feed(detector, talk))) != television
     detector.focus.engaged = False
@@ -109,7 +109,7 @@ def test_the_person_who_wakes_it_may_have_been_talking_already(vad, spoken):
     detector = SpeechDetector(vad, VadSettings())
     feed(detector, spoken("Hold on a moment, I will find out how long the soup needs."))
     feed(detector, spoken("Hello computer.")[:-2000])
-    assert not wake(detector).crowded
+    assert not wake(detector).background_talk
     assert voiced(feed(detector, spoken("Ten minutes.") // 2))
 
 
@@ -124,16 +124,18 @@ def test_a_bang_in_softer_talk_does_not_make_it_the_persons(vad, spoken):
 
 
 @pytest.mark.parametrize(
-    ("ago_s", "engaged", "crowded"), [(30, False, True), (70, False, False), (1, True, False)]
+    ("ago_s", "engaged", "background_talk"), [(30, False, True), (70, False, False), (1, True, False)]
 )
-def test_long_talk_as_loud_as_the_person_crowds_the_room_for_a_minute(vad, spoken, ago_s, engaged, crowded):
+def test_long_talk_as_loud_as_the_person_crowds_the_room_for_a_minute(
+    vad, spoken, ago_s, engaged, background_talk
+):
     talk = spoken("The weather will stay dry in the north, and rain is on its way to the southern coast.")
     detector = SpeechDetector(vad, VadSettings())
     detector.focus.engaged = engaged  # then it was said to the device, or by it
     feed(detector, np.tile(talk, 2))
     detector.focus.engaged = False
     feed(detector, spoken(ago_s, "Hello computer.")[:-2000])
-    assert wake(detector).crowded == crowded
+    assert wake(detector).background_talk == background_talk
 
 
 def reverberant(clip, rt60=0.6):

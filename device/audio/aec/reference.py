@@ -17,7 +17,10 @@ LATE_S, LOST_AFTER_S = 0.015, 0.25  # a backlog drains sooner, so samples were l
 
 
 class SampleClock:
-    """Callbacks come late but never early, so the earliest in each second shows the true offset."""
+    """Maps a card's sample count to the system clock.
+
+    Callbacks come late but never early, so the earliest in each second shows the true offset.
+    """
 
     def __init__(self, rate: int) -> None:
         self._rate = rate
@@ -59,6 +62,8 @@ PHASES = 256
 
 
 class EchoReference:
+    """The samples that were played, resampled to line up with the microphone's."""
+
     def __init__(self) -> None:
         self.open(48_000)
 

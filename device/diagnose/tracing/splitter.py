@@ -67,7 +67,7 @@ class TraceSplitter:
             if state != "listening":
                 self.asking = None
                 # A noise under a reply is in that reply's take.
-                aside = state != "idle" or (take.listen and (take.listen.overlaps or take.listen.guarded))
+                aside = state != "idle" or (take.listen and (take.listen.overlaps or take.listen.local_only))
                 if not isinstance(event, Muted) and (take.woken or not aside):
                     ended.append(take)
         if len(self._lead) >= LEAD_STEPS:
