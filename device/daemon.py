@@ -121,7 +121,7 @@ class Daemon:
                 announced = True
                 log.info("Earshot is ready. Say something.")
                 pipeline.parts.household.start()
-                pipeline.parts.make_phrases(lambda: pipeline.state == "idle")
+                pipeline.parts.backend.prefetch(lambda: pipeline.state == "idle")
             pipeline.parts.volume.follow_clock()
             pipeline.parts.mute.save_again()
             self._show()

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from device.asr.base import Capabilities, Recogniser, RecognitionStream
 from device.asr.engines.model_files import moonshine_files, whisper_vocabulary
 from device.asr.probe import probe
-from device.asr.providers.local import LocalRecogniser, WhisperRecogniser
+from device.asr.providers.local import WHISPER_CHILD, LocalRecogniser, WhisperRecogniser
 from device.messages.errors import UsageError
 from device.settings.providers import ASR
 from device.settings.schema import Settings
@@ -71,35 +71,42 @@ def unknown_models(settings: Settings) -> Iterator[str]:
             )
 
 
-def recogniser_from(table: AsrProvider, settings: Settings, section: str = "asr") -> Recogniser:
-    """`section` is what errors call the table, such as "asr.fallback.1"."""
+def recogniser_from(table: AsrProvider, settings: Settings, child: str, section: str = "asr") -> Recogniser:
+    """`child` is the module of Moonshine's process. `section` is for errors, such as "asr.fallback.1"."""
     if table.provider == "local":
         kind, model = local_kind(table, settings), local_recogniser(settings, table)
         folder = Path(model) if os.path.isabs(model) else ModelStore(settings.models).path(model)
-        return kind(folder, settings.commands.file, settings.device.language)
+        return kind(
+            WHISPER_CHILD if kind is WhisperRecogniser else child,
+            folder,
+            settings.commands.file,
+            settings.device.language,
+        )
     build: Callable[..., Recogniser] = getattr(
         import_module(f"device.asr.providers.{table.provider}"), ASR[table.provider].maker
     )
     return build(table, settings.device.language, settings.network, section)
 
 
-def roster_for(settings: Settings) -> FallbackChain[Recogniser]:
+def roster_for(settings: Settings, child: str) -> FallbackChain[Recogniser]:
     """The recogniser and its fallbacks. Nothing is loaded or connected."""
     listed = sections(settings.asr, "asr")
     if settings.asr.local_fallback and all(table.provider != "local" for table in listed.values()):
         listed["asr.local_fallback"] = AsrProvider()
     last = [*listed][-1]
     return FallbackChain(
-        _provider(table, settings, section, section != last) for section, table in listed.items()
+        _provider(table, settings, child, section, section != last) for section, table in listed.items()
     )
 
 
-def _provider(table: AsrProvider, settings: Settings, section: str, backed: bool) -> Provider[Recogniser]:
+def _provider(
+    table: AsrProvider, settings: Settings, child: str, section: str, backed: bool
+) -> Provider[Recogniser]:
     local, language = table.provider == "local", settings.device.language
     share_s = SHARE * settings.turn.first_audio_timeout_s if backed and not local else None
     limits = FallbackLimits.of(table.latency_budget_ms, share_s)
     table = replace(table, connect_timeout_s=min(table.connect_timeout_s, limits.give_up_s))
-    build = partial(recogniser_from, table, settings, section)
+    build = partial(recogniser_from, table, settings, child, section)
     service = (
         LazyRecogniser(build, local_kind(table, settings).traits) if local and section != "asr" else build()
     )
@@ -108,11 +115,11 @@ def _provider(table: AsrProvider, settings: Settings, section: str, backed: bool
     )
 
 
-def probes(settings: Settings) -> dict[str, Callable[[], str]]:
+def probes(settings: Settings, child: str) -> dict[str, Callable[[], str]]:
     """A real request for each table, by its section. It says how that went, or raises EarshotError."""
 
     def attempt(table: AsrProvider, section: str) -> str:
-        with closing(recogniser_from(table, settings, section)) as recogniser:
+        with closing(recogniser_from(table, settings, child, section)) as recogniser:
             text, seconds = probe(recogniser, settings.device.language, section)
         return f"{table.provider} heard {text[:60]!r} in {seconds * 1000:.0f} ms"
 

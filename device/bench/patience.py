@@ -14,6 +14,8 @@ from device.asr.base import Recogniser, Transcript
 from device.asr.probe import transcribe
 from device.asr.session import PRE_ROLL
 from device.audio.ring_buffer import Samples
+from device.backends.base import TextStore
+from device.backends.cascade.transcripts import TranscriptAnalyser, grammar_for
 from device.bench.questions import BenchQuestion
 from device.bench.summary import Document, spread
 from device.core.conversation import Conversation
@@ -23,8 +25,6 @@ from device.hearing.silero import FRAME, Silero
 from device.messages.base import PER_MS, RATE, Event, Tick
 from device.messages.listening import Flush, Listen, Voiced
 from device.messages.replying import Release
-from device.runtime.components import grammar_for
-from device.runtime.transcripts import Texts, TranscriptAnalyser
 from device.settings.schema import Settings
 
 TAIL = (max(ms for waits in WAITS_MS.values() for ms in waits.values()) + 1000) * PER_MS
@@ -44,7 +44,7 @@ class TurnEnding:
 class PatienceRun:
     def __init__(self, settings: Settings, vad: Silero, recogniser: Recogniser) -> None:
         self._settings, self._vad, self._recogniser = settings, vad, recogniser
-        self._reader = TranscriptAnalyser(grammar_for(settings), Texts(), "", lambda: "")
+        self._reader = TranscriptAnalyser(grammar_for(settings), TextStore(), "", lambda: "")
         # Text comes only when asked for, whatever the recogniser could do live. No wake word is needed.
         self._policy = replace(Policy.of(settings, recogniser.traits.flush_after_ms, False), mode="open")
         self._endings: dict[str, list[TurnEnding]] = {patience: [] for patience in WAITS_MS}

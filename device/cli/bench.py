@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from device.asr.registry import recogniser_from
+from device.backends.cascade import MOONSHINE_CHILD
 from device.bench.patience import PatienceRun
 from device.bench.questions import Recordings
 from device.bench.report import figure
@@ -31,7 +32,7 @@ def _run_patience(folder: Path, settings: Settings, as_json: bool) -> int:
     recordings, store = Recordings(folder), ModelStore(settings.models)
     store.ensure(name for name in needed(settings) if name in (VAD, local_recogniser(settings)))
     notes, status = [], 0
-    with closing(recogniser_from(settings.asr, settings)) as recogniser:
+    with closing(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)) as recogniser:
         recogniser.start()
         trial = PatienceRun(settings, Silero(store.path(VAD)), recogniser)
         for number, question in enumerate(recordings, 1):

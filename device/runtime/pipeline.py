@@ -14,20 +14,12 @@ from device.actions import Source
 from device.audio.card import Card, Ports
 from device.core.conversation import Conversation
 from device.core.policy import Policy
-from device.messages.attention import Chime, Hush, Pressed, Ring
+from device.messages.attention import Hush, Pressed
 from device.messages.base import CardLost, Command, Event, Tick
-from device.messages.listening import Cover, Flush, KeepListening, Listen, Prepare, Refresh, StopListening
+from device.messages.listening import Refresh
 from device.messages.replying import (
-    Acknowledge,
-    Announced,
-    Apologise,
-    Drop,
     Pause,
-    Permit,
-    Read,
-    Release,
     Report,
-    Think,
     Typed,
 )
 from device.runtime.components import Components, Publish
@@ -113,10 +105,10 @@ class Pipeline:
     def retune(self) -> None:
         """The settings have changed in place. The core follows between turns, so traces replay exactly."""
         self._retune = True
+        self.parts.backend.reconfigure(self.settings)
 
     def _fresh_policy(self) -> Policy:
-        traits = self.parts.listener.traits
-        return Policy.of(self.settings, traits.flush_after_ms, traits.interims)
+        return Policy.of(self.settings, *self.parts.backend.capabilities)
 
     def _mend(self) -> None:
         """The core is kept, with its mute and its ids. One command may be lost, so the turn is ended."""
@@ -161,41 +153,24 @@ class Pipeline:
 
     def _carry_out(self, command: Command) -> None:
         parts = self.parts
+        parts.announcer.follow(command)
+        parts.backend.handle(command)
         match command:
-            case Listen() | Flush() | KeepListening() | StopListening():
-                parts.listener.carry_out(command, thrifty=parts.ears.detector.focus.narrow)
-            case Think() | Read() | Release() | Permit() | Acknowledge() | Apologise() | Drop():
-                parts.announcer.follow(command)
-                parts.replier.carry_out(command)
             case Pause():
                 parts.mixer.paused = command.on
-            case Chime():
-                parts.replier.chime()
-            case Cover():
-                parts.replier.cover()
-            case Ring():
-                parts.replier.ring(command.reply, parts.household.timers.ringing)
             case Hush():
                 stop = partial(parts.household.actions.run, "stop_ringing", {}, Source.BUTTON)
                 start_thread("hush", stop, critical=False)
-            case Prepare():
-                parts.listener.spare.prepare()
-                parts.replier.warm()
             case Refresh():
                 parts.ears.detector.request_reset()
-                parts.listener.spare.renew()
-            case Announced():
-                parts.announcer.follow(command)
             case Report():
                 self._report(command)
 
     def _report(self, report: Report) -> None:
-        job = self.parts.replier.job(report.reply)
-        exchange = job.exchange
-        error = self.parts.faults.settle(report, exchange)
-        kind, heard = (exchange.kind, exchange.question) if exchange else ("unheard", "")
-        report = replace(report, timings_ms=report.timings_ms | job.synthesis_ms())
-        providers = self.recorder.recogniser() | job.providers()
+        reply = self.parts.backend.summary(report.reply)
+        error = self.parts.faults.settle(report, reply)
+        report = replace(report, timings_ms=report.timings_ms | reply.timings_ms)
+        providers = self.recorder.recogniser() | reply.providers
         name = f"{self._boot}-{report.turn}"
-        self._ended = TurnRecord(name, report, kind, heard, job.track.said(), error, providers)
+        self._ended = TurnRecord(name, report, reply.kind, reply.question, reply.said, error, providers)
         self._on_turn(self._ended)

@@ -11,10 +11,10 @@ from device.actions import Source
 from device.actions.schedule.store import ScheduleStore
 from device.audio.capture import Capture
 from device.audio.mixer import Mixer, gain_of
+from device.backends.base import Backend
 from device.messages.attention import Ringing
 from device.messages.base import Post
 from device.messages.errors import EarshotError
-from device.runtime.asr_controller import AsrController
 from device.settings.hours import within
 from device.settings.schema import AudioSettings
 from device.system.store.state import MUTED_BY, StateFile
@@ -116,15 +116,15 @@ class Volume:
 
 
 class Ringer:
-    def __init__(self, timers: ScheduleStore, listener: AsrController, post: Post) -> None:
-        self._timers, self._listener, self._post = timers, listener, post
+    def __init__(self, timers: ScheduleStore, backend: Backend, post: Post) -> None:
+        self._timers, self._backend, self._post = timers, backend, post
         self._lock = threading.Lock()  # or an older reading could reach the core after a newer one
 
     def follow(self) -> None:
         with self._lock:
             if self._timers.ringing():
-                self._listener.guard(True)
+                self._backend.set_ringing(True)
                 self._post(Ringing(True))
             else:
                 self._post(Ringing(False))
-                self._listener.guard(False)
+                self._backend.set_ringing(False)

@@ -109,13 +109,13 @@ class TraceRecorder:
 
     def _question_over(self, take: TurnSteps) -> None:
         """What the next utterance would overwrite."""
-        listener, listen = self._parts.listener, take.listen
+        asr, listen = self._parts.backend.recognition(), take.listen
         take.notes["policy"] = self._policy
-        take.notes["asr"] = {"asr": listener.provider} if listen else {}
+        take.notes["asr"] = {"asr": asr.provider} if listen else {}
         if not listen:
             return
         # A stream that has yet to open has been the whole wait.
-        take.notes["stream_s"] = float("inf") if listener.connect_ms is None else listener.connect_ms / 1000
+        take.notes["stream_s"] = float("inf") if asr.connect_ms is None else asr.connect_ms / 1000
         if self._privacy().trace_audio:
             start = max(0, listen.start - PRE_ROLL)
             end = max((step[1].end for step in take.steps if isinstance(step[1], Voiced)), default=start)

@@ -34,12 +34,12 @@ class ProviderRow(NamedTuple):
 
 ASR = {
     "local": ProviderRow(),
-    "deepgram": ProviderRow(WEBSOCKET, "api_key", "Deepgram"),
-    "doubao": ProviderRow(WEBSOCKET, "api_key app_id", "Doubao"),
-    "azure": ProviderRow(WEBSOCKET, "region api_key", "Azure"),
-    "openai_realtime": ProviderRow(WEBSOCKET, "api_key", "OpenAiRealtime"),
-    "openai": ProviderRow(HTTP, "url api_key model", "OpenAi"),
-    "wyoming": ProviderRow(TCP, "url", "Wyoming"),
+    "deepgram": ProviderRow(WEBSOCKET, "api_key", "DeepgramRecogniser"),
+    "doubao": ProviderRow(WEBSOCKET, "api_key app_id", "DoubaoRecogniser"),
+    "azure": ProviderRow(WEBSOCKET, "region api_key", "AzureRecogniser"),
+    "openai_realtime": ProviderRow(WEBSOCKET, "api_key", "RealtimeRecogniser"),
+    "openai": ProviderRow(HTTP, "url api_key model", "OpenAiRecogniser"),
+    "wyoming": ProviderRow(TCP, "url", "WyomingRecogniser"),
 }
 TTS = {
     "piper": ProviderRow(),

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 from device.answer.llm import probe as llm
 from device.api.mqtt.link import probe
 from device.asr import registry as asr
+from device.backends.cascade import MOONSHINE_CHILD
 from device.hearing.wake import WakeWord
 from device.messages.errors import EarshotError
 from device.settings.providers import row_of
@@ -116,4 +117,4 @@ def attempt(step: str, settings: Settings, meter: Callable[[float], None] | None
         return llm.probe(settings)
     if not row_of(step, getattr(settings, step).provider).maker:  # it runs on the device
         _models(settings)
-    return (asr.probes if step == "asr" else tts.probes)(settings)[step]()
+    return (asr.probes(settings, MOONSHINE_CHILD) if step == "asr" else tts.probes(settings))[step]()

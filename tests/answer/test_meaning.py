@@ -5,8 +5,9 @@ import pytest
 from device.answer.intents.biasing import AsrBias
 from device.answer.intents.grammar import Grammar
 from device.asr.base import Transcript
+from device.backends.base import TextStore
+from device.backends.cascade.transcripts import TranscriptAnalyser
 from device.messages.listening import Listen
-from device.runtime.transcripts import Texts, TranscriptAnalyser
 from tests.answer.support import GRAMMAR
 from tests.answer.test_grammar import at, cases
 
@@ -127,7 +128,7 @@ def test_the_recogniser_is_not_guided_to_what_the_grammar_refuses(heard):
 
 @pytest.mark.parametrize("guided", [False, True])
 def test_all_that_the_recogniser_was_guided_to_is_asked_about(guided):
-    texts = Texts()
+    texts = TextStore()
     read = TranscriptAnalyser(GRAMMAR, texts, "", str).for_turn(Listen(1, 0, False))
     heard = read(Transcript("cancel all timers", "", 0, True, 0.9, guided))
     assert GRAMMAR.match(texts.get(heard.text)).args.get("unsure", False) == guided

@@ -9,6 +9,7 @@ from typing import get_args, get_type_hints
 import pytest
 
 from device.asr.registry import recogniser_from
+from device.backends.cascade import MOONSHINE_CHILD
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.settings.load import load
 from device.settings.schema import Settings
@@ -59,7 +60,9 @@ def build(provider, server, certificate):
         def build(network=(), **table):
             table = {"url": server.url, "api_key": KEY, "connect_timeout_s": WAIT_S} | table
             network = NetworkSettings(**{"ca_file": str(certificate), "keep_warm": False, **dict(network)})
-            made = recogniser_from(AsrProvider(provider=provider, **table), Settings(network=network))
+            made = recogniser_from(
+                AsrProvider(provider=provider, **table), Settings(network=network), MOONSHINE_CHILD
+            )
             return stack.enter_context(closing(made))
 
         yield build
@@ -345,7 +348,9 @@ def test_an_overlong_utterance_is_not_cut_short_in_silence(connect):
 @pytest.mark.parametrize(("url", "setting"), [("", "(api_key|region|url)"), ("ftp://a.invalid/", "url")])
 def test_bad_settings_fail_before_any_connection_and_name_their_table(provider, url, setting):
     with pytest.raises(UsageError, match=rf"asr\.fallback\.2\.{setting}"):
-        recogniser_from(AsrProvider(provider=provider, url=url), Settings(), "asr.fallback.2")
+        recogniser_from(
+            AsrProvider(provider=provider, url=url), Settings(), MOONSHINE_CHILD, "asr.fallback.2"
+        )
 
 
 def test_a_fallback_inherits_no_key(tmp_path):
@@ -353,6 +358,6 @@ def test_a_fallback_inherits_no_key(tmp_path):
         f'[asr]\nprovider = "deepgram"\napi_key = "{KEY}"\n[[asr.fallback]]\nprovider = "openai"'
     )
     settings = load(config, environ={}).settings
-    assert type(recogniser_from(settings.asr, settings)).__name__ == "Deepgram"
+    assert type(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)).__name__ == "DeepgramRecogniser"
     with pytest.raises(UsageError, match="needs a key"):
-        recogniser_from(settings.asr.fallback[0], settings)
+        recogniser_from(settings.asr.fallback[0], settings, MOONSHINE_CHILD)

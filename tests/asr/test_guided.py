@@ -6,6 +6,7 @@ import pytest
 
 from device.answer.intents.grammar import Grammar
 from device.asr.providers.local import LocalRecogniser
+from device.backends.cascade import MOONSHINE_CHILD
 from device.messages.errors import EarshotError
 from device.settings.load import load
 from device.system.models.store import ModelStore
@@ -41,7 +42,7 @@ def test_orders_their_first_halves_and_noises_give_no_command(bench):
 
 def test_the_child_is_guided_and_a_stale_decode_is_dropped(bench, monkeypatch):
     pcm = (bench.cut(read(SPEECH / "commands-en/stp-whats-the-date.flac")) * 32767).astype("int16").tobytes()
-    local = LocalRecogniser(STORE.path("moonshine-tiny-en"))
+    local = LocalRecogniser(MOONSHINE_CHILD, STORE.path("moonshine-tiny-en"))
     try:
         stream, call = local.open(), local._worker.call
         rest = [pcm[16000:]]

@@ -10,9 +10,9 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from device.audio.ring_buffer import RingBuffer
+from device.backends.cascade.asr_controller import AsrController
 from device.messages.errors import Fault
 from device.messages.listening import Flush, Listen, Loading, NotHeard, StopListening
-from device.runtime.asr_controller import AsrController
 from device.runtime.health.problems import Faults
 from device.settings.schema import ModelSettings, Settings
 from device.system.net import fallback_chain as failover

@@ -10,6 +10,7 @@ import pytest
 from device.asr.probe import probe
 from device.asr.providers.local import LocalRecogniser, WhisperRecogniser
 from device.asr.registry import local_kind, recogniser_from, unknown_models
+from device.backends.cascade import MOONSHINE_CHILD
 from device.cli.main import main
 from device.messages.errors import UsageError
 from device.settings.load import load
@@ -66,7 +67,10 @@ def test_a_model_in_a_folder_hears_and_knows_the_wake_word(defaults, spoken, tmp
         f"asr.model={shutil.copytree(ModelStore(defaults.models).path(RECOGNISER), tmp_path / 'm')}"
     )
     woken, plain = (spoken(text).tobytes() for text in ("Alexa, what time is it?", "Relax, what time is it?"))
-    with closing(recogniser_from(settings.asr, settings)) as local, closing(local.open()) as stream:
+    with (
+        closing(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)) as local,
+        closing(local.open()) as stream,
+    ):
         stream.expect("Alexa")
         stream.send(woken)
         stream.flush()
@@ -80,6 +84,6 @@ def test_a_model_in_a_folder_hears_and_knows_the_wake_word(defaults, spoken, tmp
 def test_the_larger_models_hear_english(name):
     settings = settings_of(f"asr.model={name}")
     ModelStore(settings.models).ensure([name])
-    with closing(recogniser_from(settings.asr, settings)) as local:
+    with closing(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)) as local:
         local.start()
         assert "time" in probe(local, "en", "asr")[0].lower()

@@ -13,11 +13,11 @@ import time
 import pyaudio
 
 from device.audio.capture import Capture
+from device.backends.cascade.asr_controller import AsrController
+from device.backends.cascade.reply_controller import ReplyController
 from device.core.conversation import Conversation
 from device.hearing.silero import Silero
-from device.runtime.asr_controller import AsrController
 from device.runtime.components import Components
-from device.runtime.reply_controller import ReplyController
 from device.system.board import panel
 from device.system.board.panel import Panel
 from tests.faults import chips

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from device.asr.probe import transcribe
 from device.asr.registry import recogniser_from
+from device.backends.cascade import MOONSHINE_CHILD
 from device.messages.errors import Fault, ServiceError
 from device.settings.schema import Settings
 from device.settings.sections import AsrProvider, NetworkSettings, ServiceSettings
@@ -159,7 +160,9 @@ RECOGNISERS = st.one_of(
 def hear(provider, messages):
     with raw_server(upgrading(last_words(framed(*messages)))) as place:
         table = AsrProvider(provider=provider, url=f"ws://{place}/", api_key=KEY, connect_timeout_s=WAIT_S)
-        return transcribe(recogniser_from(table, Settings(network=COLD)), bytes(3200), "asr")[0]
+        return transcribe(
+            recogniser_from(table, Settings(network=COLD), MOONSHINE_CHILD), bytes(3200), "asr"
+        )[0]
 
 
 @fuzz(80)

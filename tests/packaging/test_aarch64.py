@@ -29,15 +29,15 @@ CPUINFO = "".join(
 # Emulated models run about a hundred times slower, so the deadlines that are no settings are stretched too.
 UNHURRIED = """
 import dataclasses
-from device.asr import local as asr
+from device.asr.providers import local as asr
 from device.core import conversation
-from device.tts import piper
+from device.tts.providers import piper
 from device.system.workers import worker
 asr.DECODE_TIMEOUT_S *= 20
 conversation.TEXT_TIMEOUT_S *= 50
 piper.CLAUSE_TIMEOUT_S *= 20
 worker.LOAD_TIMEOUT_S *= 5
-asr.Local.traits = dataclasses.replace(asr.Local.traits, final_timeout_s=600)
+asr.LocalRecogniser.traits = dataclasses.replace(asr.LocalRecogniser.traits, final_timeout_s=600)
 import device.__main__
 """
 

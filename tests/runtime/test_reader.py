@@ -2,14 +2,15 @@ import pytest
 
 from device.answer.intents.grammar import Grammar
 from device.asr.base import Transcript
+from device.backends.base import TextStore
+from device.backends.cascade.transcripts import TranscriptAnalyser
 from device.messages.listening import Listen, Trust
-from device.runtime.transcripts import Texts, TranscriptAnalyser
 
 RING = "Your 10 minute timer is done."
 
 
 def read(text, spoken="", confidence=0.9, guided=False):
-    reader = TranscriptAnalyser(Grammar("en"), Texts(), "", lambda: spoken)
+    reader = TranscriptAnalyser(Grammar("en"), TextStore(), "", lambda: spoken)
     return reader.for_turn(Listen(1, 0, bool(spoken)))(Transcript(text, "", 0, True, confidence, guided))
 
 

@@ -8,10 +8,10 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from device.audio.jitter_buffer import JitterBuffer, JitterTarget
+from device.backends.cascade.reply_task import ReplyTask
 from device.messages.errors import Fault
 from device.messages.replying import Failed, Part, Reached, Stage
 from device.runtime.health.problems import Faults
-from device.runtime.reply_task import ReplyTask
 from device.settings.schema import ModelSettings, Settings
 from device.system.net import fallback_chain as failover
 from device.tts.phrase_cache import CachedVoice, PhraseCache
@@ -77,7 +77,7 @@ def test_the_next_voice_goes_on_from_the_clause_that_broke(speaker, voices, firs
     one = speaker(first, second)
     job = one.job()
     job.think(lambda progress: written(job.feed, ["One is first. Two", " is second. Three", " is third."]))
-    assert played(job) == " ".join(CLAUSES) and job.providers() == {"tts": second}
+    assert played(job) == " ".join(CLAUSES) and job.summary().providers == {"tts": second}
     assert getattr(voices, second).texts == CLAUSES[1:] and "tts_fallback" in one.codes
     asked = len(getattr(voices, first).texts)
     assert played(one.read(CLAUSES)) == " ".join(CLAUSES) and len(getattr(voices, first).texts) == asked
@@ -150,13 +150,15 @@ def test_piper_loads_only_at_the_first_failure_and_a_phrase_covers_that(speaker,
     job = one.read(CLAUSES)
     wait_until(lambda: job.track.finished, 100)
     assert played(job) == "One is first. One moment. Two is second. Three is third."
-    assert job.providers() == {"tts": "piper"} and not piper.cold
+    assert job.summary().providers == {"tts": "piper"} and not piper.cold
 
 
 def test_without_pipers_model_espeak_speaks_and_without_that_the_reply_fails(speaker, voices):
     voices.openai.faults.refuse = 402
     one = speaker("openai")
-    assert played(job := one.read(CLAUSES[:1])) == CLAUSES[0] and job.providers() == {"tts": "espeak-ng"}
+    assert played(job := one.read(CLAUSES[:1])) == CLAUSES[0] and job.summary().providers == {
+        "tts": "espeak-ng"
+    }
     assert one.codes == ["tts_no_credit", "tts_crashed", "tts_fallback"]
     one = speaker("openai", local_fallback=False)
     one.read(CLAUSES)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from device.answer.speech.clauses import ClauseSplitter
 from device.audio.jitter_buffer import JitterBuffer, JitterTarget
+from device.backends.cascade.reply_task import ReplyTask
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Failed, Part, Reached, Stage, WantsToAct
 from device.runtime.health.problems import Faults
-from device.runtime.reply_task import ReplyTask
 from device.system.net.cancel import Cancel
 from device.tts.phrase_cache import CachedVoice, PhraseCache
 from device.tts.text_queue import TextQueue

@@ -38,7 +38,9 @@ def main() -> None:
     model = str(ModelStore(defaults.models).path("moonshine-tiny-en"))
     with (
         closing(voice_for(defaults)) as voice,
-        closing(Worker("The recogniser", "device.runtime.recogniser_child", model, "")) as recogniser,
+        closing(
+            Worker("The recogniser", "device.backends.cascade.recogniser_child", model, "")
+        ) as recogniser,
     ):
         for number in range(count):
             speech = render(voice, chance.choice(SENTENCES).format(chance.randrange(200)), RATE)

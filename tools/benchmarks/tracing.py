@@ -14,6 +14,7 @@ from statistics import mean, quantiles
 from types import SimpleNamespace
 from typing import Any
 
+from device.backends.base import RecognitionInfo
 from device.diagnose.tracing import format as traces
 from device.diagnose.tracing.replay import opening
 from device.messages.replying import Report
@@ -32,7 +33,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=100)
     args = parser.parse_args()
     trace = traces.parse(traces.read(args.trace), str(args.trace))
-    parts: Any = SimpleNamespace(listener=SimpleNamespace(provider="local", connect_ms=0))
+    parts: Any = SimpleNamespace(backend=SimpleNamespace(recognition=lambda: RecognitionInfo("local", 0)))
     deciding, tracing = [], []
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(args.turns):

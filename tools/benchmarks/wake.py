@@ -23,6 +23,7 @@ from device.asr.engines.moonshine import LEVEL, levelled
 from device.asr.registry import recogniser_from
 from device.audio.convert import to_samples
 from device.audio.ring_buffer import RingBuffer
+from device.backends.cascade import MOONSHINE_CHILD
 from device.hearing.wake import WakeWord, bundled
 from device.hearing.wake_check import WakeCheck
 from device.settings.load import load
@@ -113,7 +114,7 @@ def main() -> int:
         ListenSettings(wake_word=word, sensitivity=args.sensitivity) for word in args.word or bundled()
     ]
     defaults = load(Path("/dev/null")).settings
-    with closing(recogniser_from(defaults.asr, defaults)) as local:
+    with closing(recogniser_from(defaults.asr, defaults, MOONSHINE_CHILD)) as local:
         failed = [
             one.wake_word for one in settings if not measure(one, clips, None if args.no_check else local)
         ]

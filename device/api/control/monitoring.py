@@ -136,7 +136,7 @@ class Watch:
             dropped = {command.reply for command in commands if isinstance(command, Drop)}
             for command in commands:
                 if isinstance(command, Release) and command.reply not in dropped:
-                    self._track = self._parts.replier.job(command.reply).track
+                    self._track = self._parts.backend.track(command.reply)
             if turn and turn.reply:
                 self._add("said", text=turn.reply[:LONGEST_TEXT])
             if (state := self._present_state()) != self._state:

@@ -35,6 +35,7 @@ def _probes(settings: Settings, changed: list[str]) -> dict[str, Callable[[], st
     """Nobody may speak during the trial, so each remote table that has changed gets a request."""
     from device.answer import build as llm
     from device.asr import registry as asr
+    from device.backends.cascade import MOONSHINE_CHILD
     from device.tts import registry as tts
 
     keys = set(changed) - UNSIGNED
@@ -43,7 +44,7 @@ def _probes(settings: Settings, changed: list[str]) -> dict[str, Callable[[], st
         at[:-1] for at, one in tables(settings) if getattr(one, "provider", "local") not in ("local", "piper")
     }
     touched = {key if key.endswith((".fallback", ".voices")) else key.partition(".")[0] for key in keys}
-    probes = asr.probes(settings) | llm.probes(settings) | tts.probes(settings)
+    probes = asr.probes(settings, MOONSHINE_CHILD) | llm.probes(settings) | tts.probes(settings)
     return {
         section: probe
         for section, probe in probes.items()

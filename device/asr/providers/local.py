@@ -8,6 +8,7 @@ from device.asr.base import LONGEST_S, Capabilities, Recogniser, RecognitionStre
 from device.messages.base import RATE
 from device.system.workers.worker import Worker
 
+WHISPER_CHILD = "device.asr.engines.whisper"
 DECODE_TIMEOUT_S = 30.0
 LONGEST_BYTES = 2 * RATE * LONGEST_S
 
@@ -15,7 +16,6 @@ LONGEST_BYTES = 2 * RATE * LONGEST_S
 class LocalRecogniser(Recogniser):
     """Moonshine, which knows English only."""
 
-    child = "device.runtime.recogniser_child"  # it joins the model to the grammar, so it is above both
     traits = Capabilities(
         opens_early=False,
         flush_ends_stream=False,
@@ -26,8 +26,9 @@ class LocalRecogniser(Recogniser):
         final_timeout_s=10.0,
     )
 
-    def __init__(self, model: Path, commands_file: str = "", language: str = "en") -> None:
-        self._worker = Worker("The local recogniser", self.child, str(model), commands_file, language)
+    def __init__(self, child: str, model: Path, commands_file: str = "", language: str = "en") -> None:
+        """`child` is the module that the process runs."""
+        self._worker = Worker("The local recogniser", child, str(model), commands_file, language)
         self._decoding = threading.Lock()  # the child holds one decode at a time
 
     def start(self) -> None:
@@ -49,7 +50,6 @@ class LocalRecogniser(Recogniser):
 class WhisperRecogniser(LocalRecogniser):
     """Whisper, which is slower, and knows Mandarin too."""
 
-    child = "device.asr.engines.whisper"
     traits = replace(LocalRecogniser.traits, flush_after_ms=300)  # a needless decode cannot be broken off
 
     def surprise_at(self, phrase: str, pcm: bytes) -> float | None:

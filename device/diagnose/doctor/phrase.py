@@ -12,6 +12,7 @@ from device.asr.probe import transcribe
 from device.asr.registry import recogniser_from
 from device.audio.capture import Capture
 from device.audio.convert import Floats
+from device.backends.cascade import MOONSHINE_CHILD
 from device.diagnose.doctor.checks import LISTEN, Check, Fail, Probe, Skip, Warn, attempt, in_background
 from device.diagnose.doctor.recording import MOST_CLIPPED, Channel, Recording, clipping, wrong_channel
 from device.diagnose.doctor.services import judged
@@ -125,7 +126,7 @@ def follow(settings: Settings, capture: Capture, seconds: float) -> list[Check]:
     with Recording(capture) as recording, ExitStack() as held:
         phrase = _Phrase(settings, recording)
         try:
-            recogniser = held.enter_context(closing(recogniser_from(settings.asr, settings)))
+            recogniser = held.enter_context(closing(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)))
             loading = in_background(recogniser.start)
         except EarshotError as error:  # it belongs to the last stage
             (loading := Future()).set_exception(error)

@@ -6,6 +6,7 @@ from functools import partial
 
 from device.answer import build as llm
 from device.asr import registry as asr
+from device.backends.cascade import MOONSHINE_CHILD
 from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn
 from device.messages.errors import Caveat, EarshotError, Fault, ServiceError
 from device.settings.retired import Notice, notices
@@ -58,7 +59,9 @@ def _no_llm() -> str:
 
 def probes(settings: Settings) -> dict[str, Probe]:
     """By section: "asr", "asr.fallback.1", "llm", "tts", ... Run one with `checks.attempt`."""
-    found = asr.probes(settings) | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
+    found = (
+        asr.probes(settings, MOONSHINE_CHILD) | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
+    )
     retiring = list(notices(settings))
     return {section: partial(judged, section, probe, retiring) for section, probe in found.items()}
 

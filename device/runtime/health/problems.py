@@ -9,8 +9,8 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from device.answer.llm.history import Exchange
 from device.audio.capture import Capture
+from device.backends.base import ReplySummary
 from device.messages.base import RATE
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Outcome, Part, Report
@@ -43,7 +43,7 @@ class Faults:
         else:
             self._errors.pop(part, None)
 
-    def settle(self, report: Report, exchange: Exchange | None) -> ServiceError | None:
+    def settle(self, report: Report, reply: ReplySummary) -> ServiceError | None:
         """Learn from a finished turn. Returns why it failed, if it did."""
         if report.part and report.fault:
             error = self._errors.get(report.part)
@@ -56,8 +56,8 @@ class Faults:
             return error
         if report.outcome == Outcome.ANSWERED:
             self.note(Part.TTS, None)
-            if exchange and exchange.kind in ("chat", "tool"):
-                self.note(Part.LLM, exchange.problem)
+            if reply.kind in ("chat", "tool"):
+                self.note(Part.LLM, reply.problem)
         return None
 
     def problems(self) -> list[tuple[str, str]]:

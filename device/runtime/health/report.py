@@ -87,7 +87,7 @@ class HealthReporter:
                 latency_ms=tally.latency_ms(),
                 histograms=tally.histograms(),
                 failures=tally.failures(),
-                providers=parts.providers(),
+                providers=parts.backend.providers(),
                 wasted_guesses=self._wasted,
                 vad_resets=parts.ears.detector.resets,
                 underruns=parts.mixer.depth.underruns,

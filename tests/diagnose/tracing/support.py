@@ -3,11 +3,11 @@
 from types import SimpleNamespace
 
 from device.audio.ring_buffer import RingBuffer
+from device.backends.base import TextStore
 from device.diagnose.tracing import format as traces
 from device.messages.base import RATE, Tick
 from device.messages.replying import Report
 from device.runtime.trace_recorder import TraceRecorder
-from device.runtime.transcripts import Texts
 from device.runtime.turn_record import TurnRecord
 from device.settings.schema import PrivacySettings
 from tests.support.scene import Scene, policy
@@ -19,11 +19,15 @@ class Traced(Scene):
     def __init__(self, state_dir, *settings, **privacy):
         super().__init__(*settings)
         self.state_dir, self.privacy = state_dir, PrivacySettings(**privacy)
-        self.listener = SimpleNamespace(provider="deepgram", connect_ms=0)
-        self.ring, texts = RingBuffer(64 * RATE), Texts()
+        self.asr = SimpleNamespace(provider="deepgram", connect_ms=0)
+        self.ring, texts = RingBuffer(64 * RATE), TextStore()
         for _ in range(20):
             texts.put(HEARD)
-        parts = SimpleNamespace(listener=self.listener, texts=texts, capture=SimpleNamespace(ring=self.ring))
+        parts = SimpleNamespace(
+            backend=SimpleNamespace(recognition=lambda: self.asr),
+            texts=texts,
+            capture=SimpleNamespace(ring=self.ring),
+        )
         self.recorder = TraceRecorder(parts, state_dir, "boot", lambda: self.privacy)
         self.recorder.start(self.core, policy(*settings))
 

@@ -57,7 +57,7 @@ def test_patience_is_not_blamed_on_the_model(tmp_path, think_early):
 
 def test_a_slow_handshake_is_not_blamed_on_the_recogniser(tmp_path):
     scene = Traced(tmp_path)
-    scene.listener.connect_ms = 288 + LONG  # most of it after the last word
+    scene.asr.connect_ms = 288 + LONG  # most of it after the last word
     turn = spoken_turn(scene, "recognition")
     assert (turn["slowest"], turn["stages_ms"]["connecting"]) == ("connecting", LONG)
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from device.answer.llm.history import Exchange
 from device.answer.responder import AnswerProgress
 from device.audio.jitter_buffer import JitterBuffer
+from device.backends.base import FaultSink, ReplySummary
 from device.messages.base import Post
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.messages.replying import Failed, Finished, Part, Reached, Stage, WantsToAct
-from device.runtime.health.problems import Faults
 from device.system.net.cancel import Cancel
 from device.system.workers.threads import start_thread
 from device.tts.base import AudioChunk, ReplyText, SynthesisSession, without_tags
@@ -35,7 +35,7 @@ class ReplyTask:
         track: JitterBuffer,
         book: CachedVoice,
         streaming: bool,
-        faults: Faults,
+        faults: FaultSink,
         post: Post,
         cover: str = "",
     ) -> None:
@@ -89,13 +89,13 @@ class ReplyTask:
         """So far; empty until the first chunk."""
         return self._timing.ms(self._script.longest_wait_s)
 
-    def providers(self) -> dict[str, str]:
-        """By stage, the provider that served this reply. A command needs no LLM."""
-        names = {
-            "llm": self.exchange and self.exchange.provider,
-            "tts": self._reading and self._reading.provider,
-        }
-        return {stage: name for stage, name in names.items() if name}
+    def summary(self) -> ReplySummary:
+        said, timings, exchange = self.track.said(), self.synthesis_ms(), self.exchange
+        names = {"llm": exchange and exchange.provider, "tts": self._reading and self._reading.provider}
+        providers = {stage: name for stage, name in names.items() if name}
+        if not exchange:
+            return ReplySummary(said=said, providers=providers, timings_ms=timings)
+        return ReplySummary(exchange.kind, exchange.question, said, exchange.problem, providers, timings)
 
     def permit(self) -> None:
         self._permit.release()

@@ -9,13 +9,11 @@ from device.answer.speech.clauses import split
 from device.answer.text import normalise
 from device.audio import tones
 from device.audio.jitter_buffer import JitterBuffer
-from device.audio.mixer import Mixer
-from device.messages.base import Post
+from device.backends.base import BackendContext
+from device.backends.cascade.reply_task import ReplyTask
 from device.messages.errors import Cancelled
 from device.messages.listening import Phrase
 from device.messages.replying import Acknowledge, Apologise, Drop, Permit, Read, Release, Think
-from device.runtime.health.problems import Faults
-from device.runtime.reply_task import ReplyTask
 from device.settings.schema import Settings
 from device.system.workers.threads import start_thread
 from device.tts.phrase_cache import CachedVoice
@@ -26,17 +24,10 @@ ECHO_CHARACTERS = 200  # of the latest speech, to compare a transcript with
 
 class ReplyController:
     def __init__(
-        self,
-        settings: Settings,
-        answerer: Answerer,
-        book: CachedVoice,
-        mixer: Mixer,
-        text_of: Callable[[int], str],
-        faults: Faults,
-        post: Post,
+        self, settings: Settings, answerer: Answerer, book: CachedVoice, context: BackendContext
     ) -> None:
-        self._settings, self._answerer, self._book, self._mixer = settings, answerer, book, mixer
-        self._text_of, self._faults, self._post = text_of, faults, post
+        self.settings, self._answerer, self._book, self._context = settings, answerer, book, context
+        self._mixer, self._faults, self._post = context.mixer, context.faults, context.post
         self._one_moment = phrase(Phrase.ACKNOWLEDGE, settings.device.language)
         self._jobs: dict[int, ReplyTask] = {}
         self._alarm: int | None = None
@@ -50,7 +41,7 @@ class ReplyController:
             case Think():
                 self._named = ""
                 exchange = job.exchange = self._answerer.begin(
-                    job.id, self._text_of(command.text), command.joins
+                    job.id, self._context.texts.get(command.text), command.joins
                 )
                 job.think(
                     lambda progress: with_opener(
@@ -59,7 +50,7 @@ class ReplyController:
                 )
             case Read():
                 self._alarm = job.id if command.urgent else None
-                job.read(split(self._text_of(command.text)))
+                job.read(split(self._context.announcement(command.text)))
             case Release():
                 bus = self._mixer.alert if job.id == self._alarm else self._mixer.voice
                 bus.play(job.track, job.id)
@@ -69,7 +60,7 @@ class ReplyController:
             case Acknowledge():
                 self._acknowledge(job)
             case Apologise():
-                text = phrase(command.phrase, self._settings.device.language)
+                text = phrase(command.phrase, self.settings.device.language)
                 job.apologise(text, voice_works=command.phrase != Phrase.CANNOT_SPEAK)
             case Drop():
                 self._drop(job, command.keep)
@@ -111,8 +102,8 @@ class ReplyController:
 
     def job(self, reply: int) -> ReplyTask:
         if reply not in self._jobs:
-            streaming = self._settings.tts.streaming
-            cover = self._one_moment if self._settings.turn.acknowledge_after_s else ""
+            streaming = self.settings.tts.streaming
+            cover = self._one_moment if self.settings.turn.acknowledge_after_s else ""
             self._jobs[reply] = ReplyTask(
                 reply, self._mixer.track(), self._book, streaming, self._faults, self._post, cover
             )

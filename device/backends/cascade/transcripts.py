@@ -1,49 +1,28 @@
-"""Turns transcripts into the facts that the core decides by, and keeps the words that it never sees."""
+"""Turns transcripts into the facts that the core decides by."""
 
-import itertools
-import threading
 from collections.abc import Callable
 
+from device.actions.household import turned_off
 from device.answer.intents.grammar import NEVER_MIND, STOP, Grammar, as_a_guess
 from device.answer.text import normalise
 from device.answer.transcript.confidence import continues, spoken_part, trust_in
 from device.answer.transcript.end_of_turn import shape_of
 from device.answer.transcript.self_speech import is_echo, strip_wake_word
 from device.asr.base import Transcript, join
+from device.backends.base import TextStore
 from device.messages.listening import Heard, Listen
-
-KEPT = 256
-
-
-class Texts:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._numbers = itertools.count(1)
-        self._texts: dict[int, str] = {}
-
-    def put(self, text: str, number: int | None = None) -> int:
-        """A new number, or a new spelling for an old one."""
-        with self._lock:
-            number = number or next(self._numbers)
-            self._texts[number] = text
-            if len(self._texts) > KEPT:
-                del self._texts[next(iter(self._texts))]
-            return number
-
-    def clear(self) -> None:
-        with self._lock:
-            self._texts.clear()
-
-    def get(self, number: int) -> str:
-        return self._texts.get(number, "")
-
+from device.settings.schema import Settings
 
 # Understood while something rings.
 WITHOUT_WAKING = (STOP, NEVER_MIND, "snooze", "extend_timer", "cancel_timer", "cancel_alarm")
 
 
+def grammar_for(settings: Settings) -> Grammar:
+    return Grammar(settings.device.language, settings.commands.file, turned_off(settings))
+
+
 class TranscriptAnalyser:
-    def __init__(self, grammar: Grammar, texts: Texts, wake_word: str, spoken: Callable[[], str]) -> None:
+    def __init__(self, grammar: Grammar, texts: TextStore, wake_word: str, spoken: Callable[[], str]) -> None:
         self._grammar, self._texts, self._spoken = grammar, texts, spoken
         self.wake_word = wake_word
 

@@ -11,12 +11,13 @@ from device.asr.preconnect import PreconnectedStream
 from device.asr.registry import roster_for, unknown_models
 from device.asr.session import RecognitionSession
 from device.audio.ring_buffer import RingBuffer
+from device.backends.base import FaultSink
+from device.backends.cascade import MOONSHINE_CHILD
+from device.backends.cascade.transcripts import TranscriptAnalyser
 from device.messages.base import Post
 from device.messages.errors import EarshotError, Fault, ServiceError
 from device.messages.listening import Flush, KeepListening, Listen, Loading, NotHeard, StopListening
 from device.messages.replying import Part
-from device.runtime.health.problems import Faults
-from device.runtime.transcripts import TranscriptAnalyser
 from device.settings.schema import Settings
 from device.settings.sections import AsrSettings
 from device.system.net.fallback_chain import FallbackChain, Provider
@@ -29,11 +30,11 @@ FIRST_CONNECTION_S = 2.0
 
 class AsrController:
     def __init__(
-        self, settings: Settings, ring: RingBuffer, reader: TranscriptAnalyser, faults: Faults, post: Post
+        self, settings: Settings, ring: RingBuffer, reader: TranscriptAnalyser, faults: FaultSink, post: Post
     ) -> None:
         self._settings, self._ring, self._reader = settings, ring, reader
         self._faults, self._post = faults, post
-        self.roster = roster = roster_for(settings)
+        self.roster = roster = roster_for(settings, MOONSHINE_CHILD)
         for warning in unknown_models(settings):
             log.warning("%s", warning)
         self.traits = roster.first.service.traits
@@ -81,7 +82,7 @@ class AsrController:
             return
         if on and not self._guard:
             try:
-                self._guard = roster_for(replace(self._settings, asr=AsrSettings()))
+                self._guard = roster_for(replace(self._settings, asr=AsrSettings()), MOONSHINE_CHILD)
             except EarshotError as error:
                 log.warning('"Stop" needs the wake word: %s', error)
             else:

@@ -1,0 +1,135 @@
+"""Builds the cascade's stages, and routes the core's commands to them."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from device.answer.build import answerer_for
+from device.answer.phrases import OPENERS, fixed_texts, phrase
+from device.audio.jitter_buffer import JitterBuffer
+from device.backends.base import Backend, BackendCapabilities, BackendContext, RecognitionInfo, ReplySummary
+from device.backends.cascade.asr_controller import AsrController
+from device.backends.cascade.reply_controller import ReplyController
+from device.backends.cascade.transcripts import TranscriptAnalyser, grammar_for
+from device.messages.attention import Chime, Ring
+from device.messages.base import Command
+from device.messages.listening import (
+    Cover,
+    Flush,
+    KeepListening,
+    Listen,
+    Phrase,
+    Prepare,
+    Refresh,
+    StopListening,
+)
+from device.messages.replying import Acknowledge, Apologise, Drop, Part, Permit, Read, Release, Think
+from device.settings.schema import Settings
+from device.system.models.prefetch import fetch_reserve
+from device.system.models.store import ModelStore, in_reserve
+from device.system.net.cancel import Cancel
+from device.system.workers.threads import start_thread
+from device.tts.phrase_cache import CachedVoice, PhraseCache
+from device.tts.providers.espeak import EspeakVoice
+from device.tts.registry import voice_with_fallbacks
+
+
+class Cascade(Backend):
+    """The backend in which every turn passes through text: a recogniser, the answerer, then a voice."""
+
+    def __init__(self, settings: Settings, context: BackendContext) -> None:
+        self._settings, self._context, self._closing = settings, context, Cancel()
+        language, household, faults = settings.device.language, context.household, context.faults
+
+        grammar = grammar_for(settings)
+        self._answerer = answerer_for(settings, grammar, household.actions, household.memory)
+        if self._answerer.responders:
+            faults.watch(Part.LLM, [self._answerer.responders.roster])
+
+        self._router = router = voice_with_fallbacks(settings)
+        faults.watch(Part.TTS, router.rosters.values())
+        cache = PhraseCache(Path(settings.device.state_dir), router.identity)
+        self._voice = CachedVoice(router, EspeakVoice(language), cache, fixed_texts(language).union(OPENERS))
+        self._replies = ReplyController(settings, self._answerer, self._voice, context)
+
+        analyser = TranscriptAnalyser(grammar, context.texts, context.wake_word, self._replies.spoken)
+        self._asr = AsrController(settings, context.microphone, analyser, faults, context.post)
+
+    @property
+    def capabilities(self) -> BackendCapabilities:
+        return BackendCapabilities(self._asr.traits.flush_after_ms, self._asr.traits.interims)
+
+    def start(self, hear: bool) -> None:
+        self._replies.warm()
+        with ThreadPoolExecutor(1) as pool:
+            voice = pool.submit(self._router.start)
+            if hear:
+                self._asr.start()
+            voice.result()
+
+    def prefetch(self, idle: Callable[[], bool]) -> None:
+        """Synthesise the fixed phrases, and download the fallbacks' models."""
+        language = self._settings.device.language
+        openers = [opener for opener in OPENERS if opener.isascii() == (language == "en")]
+        work = ([*openers, *(phrase(which, language) for which in Phrase)], idle, self._closing)
+        start_thread("phrases", self._voice.make_ahead, *work, critical=False)
+        if ModelStore(self._settings.models).lacking(in_reserve(self._settings)):
+            start_thread("reserve", fetch_reserve, self._settings, self._closing.wait, critical=False)
+
+    def handle(self, command: Command) -> None:
+        match command:
+            case Listen() | Flush() | KeepListening() | StopListening():
+                self._asr.carry_out(command, self._context.background_talk())
+            case Think() | Read() | Release() | Permit() | Acknowledge() | Apologise() | Drop():
+                self._replies.carry_out(command)
+            case Chime():
+                self._replies.chime()
+            case Cover():
+                self._replies.cover()
+            case Ring():
+                self._replies.ring(command.reply, self._context.household.timers.ringing)
+            case Prepare():
+                self._asr.spare.prepare()
+                self._replies.warm()
+            case Refresh():
+                self._asr.spare.renew()
+
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings = self._replies.settings = settings
+
+    def set_muted(self, on: bool) -> None:
+        self._asr.expect_speech(not on)
+
+    def set_ringing(self, on: bool) -> None:
+        self._asr.guard(on)
+
+    def forget(self) -> None:
+        self._answerer.forget()
+
+    def close(self) -> None:
+        self._closing.fire()
+        self._replies.close()
+        self._asr.close()
+
+    def providers(self) -> dict[str, str]:
+        responders = self._answerer.responders
+        return {
+            "asr": self._asr.roster.best.name,
+            "llm": responders.roster.best.name if responders else "none",
+            "tts": self._router.rosters[self._router.home].best.name,
+        }
+
+    def recognition(self) -> RecognitionInfo:
+        return RecognitionInfo(self._asr.provider, self._asr.connect_ms)
+
+    def summary(self, reply: int) -> ReplySummary:
+        return self._replies.job(reply).summary()
+
+    def track(self, reply: int) -> JitterBuffer:
+        return self._replies.job(reply).track
+
+    def just_said(self, words: str) -> bool:
+        return self._replies.just_said(words)
+
+    def score_phrase(self, phrase: str, pcm: bytes) -> float | None:
+        return self._asr.roster.first.service.surprise_at(phrase, pcm)
