@@ -127,7 +127,7 @@ class AlsaCard(Card):
                 streams = DuplexStreams(self._settings)
                 streams.select()
                 while self._run(streams, ports):
-                    log.info("The sound card's block size is now %d ms, to suit its dropout rate", self.block.ms)
+                    log.info("The sound card's block size is now %d ms, for its dropouts", self.block.ms)
             except EarshotError as error:
                 self._fail(ports, str(error))
             except OSError as error:
@@ -135,7 +135,7 @@ class AlsaCard(Card):
             except Exception as error:  # PyAudio ends a stream whose callback raises, and raises that here
                 self._fail(ports, f"The sound card failed ({type(error).__name__}). See the log.")
                 if self.problem != self._logged:
-                    log.exception("The sound broke off")
+                    log.exception("The sound card failed")
             if self.problem and self.problem != self._logged:
                 self._logged = self.problem
                 log.error("%s Trying again every second.", self.problem)

@@ -69,7 +69,7 @@ def test_unhurried_blocks_are_gathered_and_none_is_lost_or_left_waiting():
     capture, sound = Capture(AudioSettings(), EchoReference()), sine(1000, 16_000, 0.15).astype(np.int16)
     ends = []
     for number, block in enumerate(sound.reshape(-1, 160)):
-        capture.unhurried = number < 13
+        capture.batching = number < 13
         capture.put(block.tobytes(), CardFormat(16_000, 1), 0.0)
         if capture.behind:
             capture.pump()
@@ -80,7 +80,7 @@ def test_unhurried_blocks_are_gathered_and_none_is_lost_or_left_waiting():
 
 def test_a_late_block_among_gathered_ones_does_not_move_the_clock(monkeypatch):
     capture = Capture(AudioSettings(), EchoReference())
-    capture.unhurried = True
+    capture.batching = True
     for number, late_s in enumerate([0.004, 0, 0.02, 0.01, 0.002, 0.03], 1):
         with monkeypatch.context() as patch:
             patch.setattr("time.monotonic", lambda now=100 + number / 100 + late_s: now)
