@@ -1,6 +1,7 @@
 """`earshot say`: speak on the running daemon, or into a file."""
 
 import argparse
+import json
 import sys
 import time
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 from device.cli.output import print_json, progress
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
-from device.settings.reading import marked_encoding
 from device.system.control import find_daemon, request
 
 REQUEST_TIMEOUT_S = 12.0
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _piped() -> str:
     data = sys.stdin.buffer.read(MOST_READ)
-    return data.decode(marked_encoding(data) or "utf-8", "replace").lstrip("\ufeff")
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _say(state_dir: Path, text: str, args: argparse.Namespace) -> None:

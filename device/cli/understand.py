@@ -14,7 +14,6 @@ from device.cli.output import plain
 from device.core.policy import WAITS_MS
 from device.messages.errors import UsageError
 from device.settings.load import Loaded
-from device.settings.reading import marked_encoding
 
 LONGEST_LINE = 4000  # characters
 
@@ -27,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _piped_lines() -> Iterator[str]:
     data = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
-    lines = io.TextIOWrapper(data, marked_encoding(data.peek(4)) or "utf-8")
+    lines = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)))
     try:
         for number, line in enumerate(iter(lambda: lines.readline(LONGEST_LINE + 1), ""), 1):
             if len(text := line.rstrip("\n")) > LONGEST_LINE:

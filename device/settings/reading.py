@@ -1,6 +1,6 @@
 """Text and TOML files, as people's editors save them."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,6 @@ from device.messages.errors import UsageError
 
 MAX_FILE_BYTES = 256 * 1024
 FORMAT_VERSION = 1
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SYNTAX_FIXES = (
     (r"[=\[,]\s*[“”‘’„]|[“”‘’]\s*$", 'Replace the curly quotes with straight ones (").'),
     (r"[\xa0\u2000-\u200f\u202f\u3000\ufeff]", "Retype the line: it holds an invisible or no-break space."),
@@ -35,16 +29,6 @@ class WrittenFloat(float):
         self.spelling = spelling
 
 
-def marked_encoding(data: bytes) -> str | None:
-    """UTF-16 or UTF-32, if the first bytes show it."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return None
-
-
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -56,7 +40,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is larger than {MAX_FILE_BYTES // 1024} KiB.", "Check the path.")
     try:
-        text = data.decode(marked_encoding(data) or "utf-8")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: the text is not UTF-8.", "Save the file as UTF-8.") from None

@@ -45,6 +45,12 @@ def test_reads_what_spreadsheets_save(data):
     assert read_sheet(saved(data)).rows == ROWS
 
 
+@pytest.mark.parametrize(("name", "page"), [("Café", "cp1252"), ("Büro Süd", "cp1252"), ("客厅", "gbk")])
+def test_one_name_in_a_long_list_shows_the_code_page(name, page):
+    rows = "".join(f"k-{number},Hall {number}\n" for number in range(500))
+    assert read_sheet(saved(f"id,name\n{rows}last,{name}\n".encode(page))).rows[-1].name == name
+
+
 def test_says_which_code_page_it_guessed():
     sheet = read_sheet(saved("id,name\na,厨房音箱\n".encode("gbk")))
     assert sheet.rows[0].name == "厨房音箱" and "gbk" in sheet.notes[0]

@@ -1,5 +1,6 @@
 """The list of devices, from a CSV as a spreadsheet saves it."""
 
+import codecs
 import csv
 import re
 import unicodedata
@@ -8,11 +9,12 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import chardet
+
 from device.fleet.enrolment.broker import ROLES
 from device.fleet.settings import from_pairs, vet
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
-from device.settings.reading import marked_encoding
 from device.settings.rules import MAX_NAME_CHARS, is_topic_level
 from device.settings.schema import Settings
 from device.settings.walk import leaves
@@ -20,6 +22,9 @@ from device.system.mqtt.messages import EVERYONE
 
 MAX_BYTES = 64 * 2**20
 MAX_TITLE_ROWS, MAX_MISTAKES_SHOWN = 50, 10
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32")
+_CODE_PAGES = {"cp1252": "cp1252", "gb18030": "gbk"}  # Excel's plain CSV, on Western and Chinese Windows
+_ASCII_CELLS = re.compile(rb"(?<![^,;\t\n\r])[\t\n\r -~]*[,;\t\n\r]")  # they would outweigh the few names
 _HEADINGS = {
     **dict.fromkeys(("id", "device_id", "deviceid", "device.id", "speaker_id"), "id"),
     **dict.fromkeys(("name", "device_name", "device.name", "speaker_name"), "name"),
@@ -43,14 +48,6 @@ class DeviceCsv(NamedTuple):
     columns: frozenset[str]  # id, name, groups, and settings by their dotted keys
 
 
-def _code_page(data: bytes) -> str | None:
-    """Excel's plain CSV is in the system's code page. Western text has lone high bytes; Chinese, pairs."""
-    runs = re.findall(rb"[\x80-\xff]+", data)
-    if all(len(run) % 2 == 0 and min(run) > 0xA0 for run in runs) and max(map(len, runs)) >= 4:
-        return "gbk"
-    return "cp1252" if max(map(len, runs)) <= 3 else None
-
-
 def _text(path: Path, encoding: str | None, notes: list[str]) -> str:
     try:
         with path.open("rb") as file:
@@ -61,21 +58,23 @@ def _text(path: Path, encoding: str | None, notes: list[str]) -> str:
         raise UsageError(f"{path} is larger than {MAX_BYTES // 2**20} MiB.", "Enrol it in parts.")
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{path} is a workbook, not a CSV file.", 'Save it as "CSV UTF-8".')
-    known = encoding or marked_encoding(data)
+    names = _ASCII_CELLS.sub(b"", data, count=1000)[: 2**16]
+    found = encoding or chardet.detect(names, include_encodings=[*_UNICODE, *_CODE_PAGES])["encoding"]
+    fix = 'Save it as "CSV UTF-8", or name its encoding with --encoding.'
     try:
-        return data.decode(known or "utf-8")
+        name = codecs.lookup(found or "utf-8").name
+        text = data.decode(name)
     except LookupError:
         raise UsageError(f"There is no encoding {encoding!r}.", "Try cp1252, cp1251 or gbk.") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-    if not known and (page := _code_page(data)) and "\ufffd" not in (text := data.decode(page, "replace")):
+        raise UsageError(f"{path}, line {line}: the text is not {found or 'UTF-8'}.", fix) from None
+    if not encoding and (page := _CODE_PAGES.get(name)):
+        if re.search("[À-ÿ]{4}", text):  # another alphabet, such as Cyrillic
+            raise UsageError(f"{path} is neither UTF-8 nor {page}.", fix)
         word = re.findall(r"\w*[^\0-\x7f]+\w*", text)[0]
         notes.append(f'It is not UTF-8, and was read as {page}. If "{word}" looks wrong, give --encoding.')
-        return text
-    raise UsageError(
-        f"{path}, line {line}: the text is not {known or 'UTF-8'}.",
-        'Save it as "CSV UTF-8", or name its encoding with --encoding.',
-    )
+    return text
 
 
 def _tidy(cell: str) -> str:
