@@ -143,7 +143,11 @@ def _gpio(holder: Holder) -> str:
             panel.start()
             problem = panel.problem
     if problem:
-        raise Fail("gpio", problem, "`gpioinfo` lists the chips and who holds each pin; see docs/wiring.md.")
+        raise Fail(
+            "gpio",
+            problem,
+            "`gpioinfo` lists the chips and who holds each pin; see docs/reference/wiring.md.",
+        )
     return ", ".join(f"{name} on {pin}" for name, pin in gpio.pins().items())
 
 

@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote. They are never edited; see docs/formats.md. Their keys guard nothing."""
+"""Files that earlier releases wrote, never edited: see docs/reference/formats.md. Their keys are dummies."""
 
 import shutil
 from pathlib import Path

@@ -129,7 +129,7 @@ def test_a_release_its_record_and_its_keys(root, tmp_path):
 
 
 def test_the_manual_lists_every_sample(root):
-    patterns = (TESTS.parent / "docs/formats.md").read_text().split("`")[1::2]
+    patterns = (TESTS.parent / "docs/reference/formats.md").read_text().split("`")[1::2]
     names = (name.rpartition("/")[2] for name in contents(root))
     known = [pattern.rpartition("/")[2] for pattern in patterns if "." in pattern]
     assert [name for name in names if not any(fnmatch(name, pattern) for pattern in known)] == []

@@ -1,4 +1,4 @@
-"""Each limit in docs/limits.md, from just inside it and from past it."""
+"""Each limit in docs/reference/limits.md, from just inside it and from past it."""
 
 import subprocess
 import sys

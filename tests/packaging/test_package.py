@@ -68,7 +68,7 @@ def test_the_locks_cover_the_project_and_name_no_host():
 
 
 def test_every_runtime_package_and_model_has_a_row_of_licence():
-    rows = set(re.findall(r"^\| `(.+?)`", (ROOT / "docs/licences.md").read_text(), re.M))
+    rows = set(re.findall(r"^\| `(.+?)`", (ROOT / "docs/reference/licences.md").read_text(), re.M))
     assert locked("runtime") | set(read_manifest()) <= rows
 
 

@@ -7,7 +7,7 @@ import msgspec
 from device.settings.schema import Settings
 from device.settings.walk import leaves
 
-PAGE = Path(__file__).parents[2] / "docs/settings.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/settings.md"
 
 
 def test_the_page_gives_every_setting_with_its_default_and_no_other():

@@ -108,7 +108,7 @@ def test_other_vendors_refusals_are_explained(status, body, fix):
 
 
 def test_the_docs_offer_no_model_with_an_end_date():
-    text = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    text = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")))
     models = re.findall(r'^(?:# )?(?:strong_)?model = "(.+?)"', text, re.MULTILINE)
     assert "gpt-6-luna" in models and not [model for model in models if retired.retirement_of(model)]
 

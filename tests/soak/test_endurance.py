@@ -1,4 +1,4 @@
-"""The endurance benchmarks, shortened. docs/endurance.md has the commands at full length."""
+"""The endurance benchmarks, shortened. docs/benchmarks.md has the commands at full length."""
 
 import json
 import subprocess

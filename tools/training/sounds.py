@@ -61,7 +61,7 @@ def _in_training_split(path: Path) -> bool:
 
 
 class Corpus:
-    """All recordings under the data folder, in memory. `docs/hearing.md` says what to put there."""
+    """All recordings under the data folder, in memory. `docs/contributing.md` says what to put there."""
 
     def __init__(self, data: Path) -> None:
         def find(pattern: str) -> list[Path]:

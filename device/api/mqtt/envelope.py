@@ -31,7 +31,9 @@ def _decode(payload: bytes, kind: Any) -> Any:
         return msgspec.json.decode(payload.removeprefix(_BOM), type=kind)
     except ValueError as error:
         cause = f"The message cannot be read: {str(error)[:200]}."
-        raise CommandRefused("malformed", cause, "Send UTF-8 JSON, as docs/mqtt.md describes.") from None
+        raise CommandRefused(
+            "malformed", cause, "Send UTF-8 JSON, as docs/reference/mqtt.md describes."
+        ) from None
 
 
 def peek(payload: bytes, name: str) -> str | int | None:
