@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,8 @@ class Rig:
     @contextmanager
     def daemon(self, room: Any, settings: list[str]) -> Iterator[None]:
         flags = [f"--set={one}" for one in (*settings, *self.args.set)]
-        room.start([*EARSHOT, "run", "--config=/dev/null", *flags], r"\bready\b", 6)
+        command = [self.args.earshot] if getattr(self.args, "earshot", None) else EARSHOT
+        room.start([*command, "run", "--config=/dev/null", *flags], r"\bready\b", 6)
         try:
             yield
         finally:
@@ -128,6 +130,21 @@ def echo(rig: Rig) -> Figures:
     }
 
 
+def playing(rig: Rig) -> Figures:
+    """The daemon's CPU over eight seconds in the middle of each long reply, as a share of one core."""
+    shares = []
+    with rig.room(cloud=True, echo=ECHO_DB) as room, ThreadPoolExecutor(1) as asker:
+        for number in range(rig.args.turns):
+            began = room.now()
+            asked = asker.submit(rig.ask, room, number, " ".join([LONG_REPLY] * 3))
+            rig.tools.until(lambda began=began: room.sounds(began, 1), 20)
+            cpu_s, at = room.usage["cpu_s"], time.monotonic()
+            time.sleep(8)
+            shares.append(100 * (room.usage["cpu_s"] - cpu_s) / (time.monotonic() - at))
+            asked.result()
+        return {"cpu_percent": round(float(np.median(shares)), 1), "peak_pss_mb": room.usage["peak_pss_mb"]}
+
+
 def interrupt(rig: Rig) -> Figures:
     """Speech over a reply, to silence."""
     stops, failures = [], []
@@ -167,7 +184,9 @@ def events(rig: Rig) -> Figures:
     return {"trials": 2 * len(clips), "lost": lost, "paused_and_resumed": paused}
 
 
-SCENARIOS: dict[str, Callable[[Rig], Figures]] = {f.__name__: f for f in (local, echo, interrupt, events)}
+SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
+    f.__name__: f for f in (local, echo, playing, interrupt, events)
+}
 
 
 def main() -> None:
@@ -176,6 +195,7 @@ def main() -> None:
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("--turns", type=int, default=20)
     parser.add_argument("--asr", choices=("scripted", "local"), default="scripted")
+    parser.add_argument("--earshot", help="another release's `earshot` command, to compare with")
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--log", type=Path, help="keep the daemon's log")
     args = parser.parse_args()
