@@ -23,6 +23,7 @@ from device.runtime.pipeline import Pipeline
 from device.runtime.reconfigure.reload import Load, Reloader
 from device.runtime.turn_record import TurnRecord
 from device.settings.load import Loaded
+from device.system.board import logs
 from device.system.board import process as systemd
 from device.system.board.panel import Panel
 from device.system.workers.threads import start_thread
@@ -119,7 +120,7 @@ class Daemon:
             self._microphone.look()
             if not announced and pipeline.parts.ears.detector.position and not pipeline.card.problem:
                 announced = True
-                log.info("Earshot is ready. Say something.")
+                logs.announce_ready()
                 pipeline.parts.household.start()
                 pipeline.parts.backend.prefetch(lambda: pipeline.state == "idle")
             pipeline.parts.volume.follow_clock()

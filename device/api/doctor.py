@@ -47,8 +47,7 @@ def broker(settings: Settings) -> str:
     try:
         link.probe(settings)
     except EarshotError as error:
-        code = services.code_of(error, "login_refused" if "mqtt.password" in error.fix else "unreachable")
-        raise Fail(code, error.cause, f"{error.fix} {services.EDIT}") from None
+        raise Fail(error.code or "unreachable", error.cause, f"{error.fix} {services.EDIT}") from None
     return f"{mask_url(settings.mqtt.url)} accepts this device"
 
 
@@ -114,7 +113,7 @@ def _daemon(holder: Holder, machine: Machine) -> str:
     try:
         health = holder.health()
     except EarshotError as error:
-        if error.fix == "Use sudo.":
+        if error.code == "no_permission":
             raise Fail("no_permission", error.cause, "Run `sudo earshot doctor`.") from None
         fix = f"Read {_READ_LOG}, then run `sudo systemctl restart earshot`."
         raise Fail("no_answer", error.cause, fix) from None
@@ -156,10 +155,7 @@ def _service(holder: Holder, section: str, own: Probe) -> str:
     try:
         return own()
     except EarshotError as error:
-        keyless = "needs a key" in error.cause or getattr(error, "code", "") in (
-            "key_refused",
-            "login_refused",
-        )
+        keyless = error.code in ("no_key", "key_refused", "login_refused")
         if not keyless or has_key(holder.settings, section):
             raise
         answer: Document = {}

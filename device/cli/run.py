@@ -94,6 +94,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     heap.keep_level()
     priority.raise_own()
     logs.set_up(settings.log.level, secrets(settings))
+    logs.reserve_ready()
     if loaded.ignored:
         log.warning("%s", loaded.ignored)
     if args.or_demo:

@@ -63,13 +63,11 @@ def versions(machine: Machine) -> dict[str, Any]:
     }
 
 
-def _log(data: bytes) -> str:
-    """Its end, in whole lines, without what was said."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        data = data.decode("utf-16", "replace").encode()
-    if len(data) > MOST_LOG_BYTES:
-        data = data[-MOST_LOG_BYTES:].partition(b"\n")[2]
-    return _WORDS.sub(" (words left out)", data.decode("utf-8-sig", "replace"))
+def _log_tail(text: str) -> str:
+    """The end of a log in whole lines, without transcripts and replies."""
+    if len(data := text.encode()) > MOST_LOG_BYTES:
+        text = data[-MOST_LOG_BYTES:].partition(b"\n")[2].decode()
+    return _WORDS.sub(" (words left out)", text)
 
 
 def read_log(path: Path) -> str:
@@ -77,10 +75,10 @@ def read_log(path: Path) -> str:
         if not path.is_file():
             raise UsageError(f"{path} is not a file.", "Give --log the file that holds Earshot's output.")
         with path.open("rb") as file:
-            mark = file.read(2)
-            mark = mark if mark in (b"\xff\xfe", b"\xfe\xff") else b""
-            file.seek(max(len(mark), path.stat().st_size // 2 * 2 - 4 * MOST_LOG_BYTES))
-            return _log(mark + file.read(4 * MOST_LOG_BYTES + 1))
+            head = file.read(4).lstrip(b"\0")  # a log that was truncated in use begins with zeros
+            file.seek(max(4, path.stat().st_size // 4 * 4 - 4 * MOST_LOG_BYTES))
+            data = head + file.read(4 * MOST_LOG_BYTES + 4)
+        return _log_tail(data.decode(json.detect_encoding(head), "replace"))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Use sudo.") from None
 
@@ -118,11 +116,11 @@ class Bundle:
         parts = [f"# /{path.relative_to(machine.root)}\n{machine.read(path)}\n" for path in files]
         self.add_text("sound.txt", "".join(parts) + f"# amixer\n{machine.run('amixer', 'scontents')}\n")
         if text := own.result():
-            self.add_text("logs/journal.txt", _log(f"{text}\n".encode()))
+            self.add_text("logs/journal.txt", _log_tail(f"{text}\n"))
         else:
             self.left_out.append("The journal shows you nothing of Earshot. Use sudo, or give --log FILE.")
         if lines := list(filter(_KERNEL.search, kernel.result().splitlines())):
-            self.add_text("logs/kernel.txt", _log("\n".join(lines).encode()))
+            self.add_text("logs/kernel.txt", _log_tail("\n".join(lines)))
 
     def add_traces(self, state_dir: Path) -> None:
         size = damaged = 0

@@ -4,13 +4,16 @@ from enum import StrEnum
 
 
 class EarshotError(Exception):
-    """A failure with a known cause. The command line prints it without a traceback."""
+    """A failure with a known cause. The command line prints it without a traceback.
+
+    `cause` and `fix` are for people. Code that must tell failures apart reads `code`.
+    """
 
     exit_status = 1
 
-    def __init__(self, cause: str, fix: str = "") -> None:
+    def __init__(self, cause: str, fix: str = "", code: str = "") -> None:
         super().__init__(f"{cause} {fix}".strip())
-        self.cause, self.fix = cause, fix
+        self.cause, self.fix, self.code = cause, fix, code
 
 
 class UsageError(EarshotError):
@@ -37,8 +40,8 @@ class Fault(StrEnum):
 class ServiceError(EarshotError):
     """A recogniser, model or voice failed. The text holds no secret and no control character."""
 
-    def __init__(self, fault: Fault, cause: str, fix: str = "") -> None:
-        super().__init__(cause, fix)
+    def __init__(self, fault: Fault, cause: str, fix: str = "", code: str = "") -> None:
+        super().__init__(cause, fix, code or fault.value)
         self.fault = fault
 
 

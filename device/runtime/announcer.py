@@ -37,7 +37,7 @@ class Announcer:
 
     def __init__(self, faults: Faults, post: Post) -> None:
         self._faults, self._post = faults, post
-        self._numbers = itertools.count(-1, -1)  # apart from those of transcripts
+        self._numbers = itertools.count(1)
         self._waiting: dict[int, tuple[str, Announcement]] = {}
         self._reading: dict[int, Announcement] = {}  # by reply
         self._latest: dict[int, Announcement] = {}

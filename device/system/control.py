@@ -109,7 +109,8 @@ def _connect(peer: socket, state_dir: Path) -> None:
             "Start it with `earshot run` or `sudo systemctl start earshot`, or give its device.state_dir.",
         ) from None
     except PermissionError:
-        raise EarshotError(f"You may not open the control socket in {state_dir}.", "Use sudo.") from None
+        cause = f"You may not open the control socket in {state_dir}."
+        raise EarshotError(cause, "Use sudo.", "no_permission") from None
 
 
 def find_daemon(loaded: Loaded) -> Path:
@@ -153,6 +154,8 @@ def request(
         return result
     status = reply.get("exit_status", 1)
     kind = UsageError if status == UsageError.exit_status else EarshotError
-    error = kind(reply.get("error", "Earshot's answer is empty."), reply.get("fix", ""))
+    error = kind(
+        reply.get("error", "Earshot's answer is empty."), reply.get("fix", ""), reply.get("code", "")
+    )
     error.exit_status = status
     raise error

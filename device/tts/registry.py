@@ -1,14 +1,13 @@
 """Builds the voices that the settings name. Each is imported only when it is chosen."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from importlib import import_module
 from typing import get_args
 
 from msgspec.structs import replace
 
-from device.messages.errors import ServiceError
 from device.settings.providers import TTS
 from device.settings.schema import Language, Settings
 from device.settings.sections import TtsProvider, TtsSettings
@@ -38,8 +37,7 @@ class LazyVoice(Voice):
         self._standby.get().start()
 
     def warm(self) -> None:
-        with suppress(ServiceError):
-            self._standby.get()
+        self._standby.warm()
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         return self._standby.get().speak(text, cancel)

@@ -25,9 +25,8 @@ _DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 def _refusal(error: EarshotError) -> bytes:
-    return wire.encode(
-        {"error": error.cause[:2000], "fix": error.fix[:2000], "exit_status": error.exit_status}
-    )
+    reply = {"error": error.cause[:2000], "fix": error.fix[:2000], "code": error.code}
+    return wire.encode(reply | {"exit_status": error.exit_status})
 
 
 class ControlServer:
@@ -124,7 +123,9 @@ class ControlServer:
             with peer, suppress(OSError):
                 try:
                     if self._on_spare and wire.peer_user(peer) not in (0, os.geteuid()):
-                        raise EarshotError("You may not use the control socket.", "Use sudo.")
+                        raise EarshotError(
+                            "You may not use the control socket.", "Use sudo.", "no_permission"
+                        )
                     reply = self._answer(wire.receive(peer, CLIENT_TIMEOUT_S))
                 except EarshotError as error:
                     reply = _refusal(error)

@@ -21,8 +21,7 @@ class CommandRefused(EarshotError):
     """`code` is for programs, and goes into the result."""
 
     def __init__(self, code: str, cause: str, fix: str = "") -> None:
-        super().__init__(cause, fix)
-        self.code = code
+        super().__init__(cause, fix, code)
 
 
 def _decode(payload: bytes, kind: Any) -> Any:

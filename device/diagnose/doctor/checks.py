@@ -39,8 +39,7 @@ class Skip(Exception):
 
 class Fail(EarshotError):
     def __init__(self, code: str, cause: str, fix: str) -> None:
-        super().__init__(cause, fix)
-        self.code = code
+        super().__init__(cause, fix, code)
 
 
 class Warn(Fail):

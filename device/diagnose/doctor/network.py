@@ -17,7 +17,6 @@ from urllib.parse import urlsplit
 
 import device
 from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn, in_background, once
-from device.diagnose.doctor.services import code_of
 from device.diagnose.machine import Machine
 from device.messages.errors import ServiceError, UsageError
 from device.settings.providers import STAGES, row_of
@@ -45,7 +44,7 @@ class _Visit:
 
     @property
     def code(self) -> str:
-        return code_of(self.error) if self.error else ""
+        return self.error.code if self.error else ""
 
 
 def _url(stage: str, section: str, table: Any) -> str:

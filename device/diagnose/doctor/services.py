@@ -19,21 +19,6 @@ SLOW_MS = 3000
 EDIT = "Change it with `sudo earshot setup`."
 _IN_THE_SETTINGS = (Fault.KEY_REFUSED, Fault.BAD_REQUEST, Fault.BAD_REPLY)
 _AGAIN = "Then run `earshot doctor` again."
-_CODES = {
-    "dns": r"not found by name|does not resolve",
-    "clock": r"certificate.*(not valid yet|not yet valid)",
-    "tls": r"certificate|handshake",
-}
-
-
-def code_of(error: EarshotError, usual: str = "error") -> str:
-    """A service's fault, with a failed look-up and an early clock told apart from the rest."""
-    fault = error.fault if isinstance(error, ServiceError) else None
-    if fault in (None, Fault.UNREACHABLE, Fault.TLS):
-        for code, pattern in _CODES.items():
-            if re.search(pattern, error.cause):
-                return code
-    return fault.value if fault else usual
 
 
 def judged(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
@@ -41,7 +26,7 @@ def judged(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
         said = probe()
     except ServiceError as error:
         then = EDIT if error.fault in _IN_THE_SETTINGS else "" if "`" in error.fix else _AGAIN
-        raise Fail(code_of(error), error.cause, f"{error.fix} {then}".strip()) from None
+        raise Fail(error.code, error.cause, f"{error.fix} {then}".strip()) from None
     if isinstance(said, Caveat):
         raise Warn(said.code, str(said), said.fix)
     if own := [notice for notice in retiring if notice.section == section]:

@@ -108,9 +108,7 @@ class Reloader:
     def apply(self, plan: ReloadPlan, reason: str) -> None:
         pipeline, new = self._pipeline, plan.loaded.settings
         self._secrets.update(secrets(new))
-        on_crash = threading.excepthook
-        logs.set_up(new.log.level, sorted(self._secrets))
-        threading.excepthook = on_crash
+        logs.reconfigure(new.log.level, sorted(self._secrets))
         for key in plan.live:
             section, _, name = key.partition(".")
             force_setattr(getattr(pipeline.settings, section), name, getattr(getattr(new, section), name))

@@ -14,6 +14,8 @@ from device.settings.secrets import MASK
 
 MAX_ENTRY_CHARS = 16384
 SHORT_SECRET_CHARS = 8
+_READY = re.compile("(rea)(dy)", re.IGNORECASE)
+_starting = threading.Event()
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -44,6 +46,8 @@ class _Scrubber(logging.Formatter):
             lines += self._secrets.sub(MASK, self.formatException(record.exc_info)).split("\n")
         # Only a traceback adds lines, and indented, so that no text can pose as an entry.
         text = "\n  ".join(_CONTROL.sub(" ", line) for line in lines)[:MAX_ENTRY_CHARS]
+        if _starting.is_set():
+            text = _READY.sub(r"\1-\2", text)
         if not self._stamped:
             return text
         return f"{self.formatTime(record, self.datefmt)}.{int(record.msecs):03d} {record.levelname:<7} {text}"
@@ -90,8 +94,25 @@ def _log_crash(kind: type[BaseException], error: BaseException | None, trace: Tr
         logging.getLogger("device").critical("Unhandled error in %s", name, exc_info=(kind, error, trace))
 
 
+def reserve_ready() -> None:
+    """Scripts wait for the word "ready" in the log, so no entry may hold it before `announce_ready`."""
+    _starting.set()
+
+
+def announce_ready() -> None:
+    _starting.clear()
+    logging.getLogger("device").info("Earshot is ready. Say something.")
+
+
 def set_up(level: str, secrets: Sequence[str]) -> None:
-    """Also takes over warnings and uncaught exceptions. May be called again with new secrets."""
+    """Also takes over warnings and uncaught exceptions."""
+    reconfigure(level, secrets)
+    logging.captureWarnings(True)
+    sys.excepthook = _log_crash
+    threading.excepthook = lambda crash: _log_crash(crash.exc_type, crash.exc_value, crash.exc_traceback)
+
+
+def reconfigure(level: str, secrets: Sequence[str]) -> None:
     journald = _stderr_is_journal()
     handler = _Journal() if journald else _Stderr()
     handler.setFormatter(_Scrubber(secrets, stamped=not journald))
@@ -100,6 +121,3 @@ def set_up(level: str, secrets: Sequence[str]) -> None:
     # Libraries stay at warnings: their debug output is long, and may hold what was said.
     root.setLevel(max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]))
     logging.getLogger("device").setLevel(level.upper())
-    logging.captureWarnings(True)
-    sys.excepthook = _log_crash
-    threading.excepthook = lambda crash: _log_crash(crash.exc_type, crash.exc_value, crash.exc_traceback)

@@ -34,6 +34,7 @@ LARGEST_MARK = (1 << 28) - 1
 STEADY_S = 10.0  # a connection that lasts this long starts the waits afresh
 FLUSH_TIMEOUT_S, CLOSE_TIMEOUT_S = 0.5, 0.3
 CHECK_ADDRESS = "Check mqtt.url, and that the broker runs."
+_NOT_YET_VALID = 9  # OpenSSL's verify code
 _CHECK_SCHEME = "Check the port, whether it wants mqtt:// or mqtts://, and any client certificate."
 
 
@@ -49,7 +50,7 @@ def tls_context(mqtt: MqttSettings) -> ssl.SSLContext:
     except (OSError, TypeError, ValueError):
         where = " or ".join(filter(None, (mqtt.ca_file, mqtt.ca and "mqtt.ca")))
         cause = f"Earshot cannot read a certificate from {where}."
-        raise EarshotError(cause, "Give the CA's certificate in PEM form.") from None
+        raise EarshotError(cause, "Give the CA's certificate in PEM form.", "tls") from None
     if mqtt.cert or mqtt.cert_file:
         # OpenSSL wants paths, and a key must not reach the disk.
         with open(os.memfd_create("mqtt"), "w") as memory:
@@ -61,6 +62,7 @@ def tls_context(mqtt: MqttSettings) -> ssl.SSLContext:
                 raise EarshotError(
                     "The MQTT client certificate cannot be read, or does not match its key.",
                     "Give both in PEM form, the key without a passphrase.",
+                    "tls",
                 ) from None
     return context
 
@@ -223,7 +225,8 @@ class MqttClient:
             return
         login = str(reason) in ("Not authorized", "Bad user name or password")
         fix = "Check mqtt.username and mqtt.password." if login else "Read the broker's log."
-        self._failed(client, EarshotError(f"{self.name} refused the connection: {reason}.", fix))
+        cause = f"{self.name} refused the connection: {reason}."
+        self._failed(client, EarshotError(cause, fix, "login_refused" if login else ""))
 
     def _dropped(self, client: Client) -> None:
         if self._closed or client is not self._client:
@@ -242,11 +245,13 @@ class MqttClient:
             return EarshotError(
                 f"{self.name} has a certificate that is not trusted: {error.verify_message.rstrip('.')}.",
                 strictness_fix(error) or "Check mqtt.ca_file, the host name and this device's clock.",
+                "clock" if error.verify_code == _NOT_YET_VALID else "tls",
             )
         if isinstance(error, ssl.SSLError | ConnectionResetError):
-            return EarshotError(f"{self.name} broke off the handshake.", _CHECK_SCHEME)
+            return EarshotError(f"{self.name} broke off the handshake.", _CHECK_SCHEME, "tls")
         if isinstance(error, socket.gaierror):
-            return EarshotError(f"{self.name} has a name that does not resolve.", "Check mqtt.url and DNS.")
+            cause = f"{self.name} has a name that does not resolve."
+            return EarshotError(cause, "Check mqtt.url and DNS.", "dns")
         reason = getattr(error, "strerror", None) or error or "no reason given"
         return EarshotError(f"{self.name} cannot be reached: {reason}.", CHECK_ADDRESS)
 

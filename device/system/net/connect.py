@@ -75,7 +75,7 @@ def _unreached(endpoint: Endpoint, error: OSError) -> ServiceError:
     if not (proxy := endpoint.proxy):
         return endpoint.failure(error)
     failure = replace(endpoint, name="The proxy", tls=False, host=proxy.host, port=proxy.port).failure(error)
-    return ServiceError(failure.fault, failure.cause, _PROXY_FIX)
+    return ServiceError(failure.fault, failure.cause, _PROXY_FIX, failure.code)
 
 
 def _reach(peer: Endpoint | Proxy, deadline: float, cancel: Cancel) -> Connection:

@@ -65,7 +65,6 @@ def says_gone(said: str) -> bool:
 
 
 MAX_QUOTE = 200  # characters of a server's own words in an error
-_START_UP_WORD = re.compile("(rea)(dy)", re.IGNORECASE)  # scripts wait for it in the log
 _NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verify codes
 _VISIBLE_ASCII = re.compile(r"[!-~]*")
 _REFUSALS = {
@@ -171,7 +170,7 @@ class Endpoint:
     def require_key(self) -> None:
         if not self.key:
             fix = f"Set {self.section}.api_key or {self.section}.api_key_file."
-            raise UsageError(f"{self.name} at {self.host} needs a key.", fix)
+            raise UsageError(f"{self.name} at {self.host} needs a key.", fix, "no_key")
 
     @property
     def authority(self) -> str:
@@ -184,15 +183,14 @@ class Endpoint:
         for secret in filter(None, (self.key, *in_query, *(self.proxy.secrets if self.proxy else ()))):
             said = said.replace(secret, "***")
         said = " ".join("".join(c if c.isprintable() else " " for c in said[: 20 * MAX_QUOTE]).split())
-        said = _START_UP_WORD.sub(r"\1-\2", said)
         return said if len(said) <= MAX_QUOTE else said[:MAX_QUOTE] + "..."
 
-    def error(self, fault: Fault, did: str, said: str = "", fix: str = "") -> ServiceError:
+    def error(self, fault: Fault, did: str, said: str = "", fix: str = "", code: str = "") -> ServiceError:
         if not fix and fault is Fault.BAD_REQUEST and says_gone(said):
             fix = self._gone_fix()
         said = self.quote(said).rstrip(".")
         cause = f"{self.name} at {self.authority} {did}{': ' if said else ''}{said}."
-        return ServiceError(fault, cause, fix or self._fix(fault))
+        return ServiceError(fault, cause, fix or self._fix(fault), code)
 
     def failure(self, error: OSError) -> ServiceError:
         said = error.strerror or str(error)
@@ -200,15 +198,16 @@ class Endpoint:
             case TimeoutError():
                 return self.error(Fault.TIMEOUT, "did not answer in time")
             case ssl.SSLCertVerificationError() if error.verify_code in (_NOT_YET_VALID, _EXPIRED):
-                state = "has expired" if error.verify_code == _EXPIRED else "is not valid yet"
+                expired = error.verify_code == _EXPIRED
+                state, code = ("has expired", "tls") if expired else ("is not valid yet", "clock")
                 now = time.strftime("%Y-%m-%d %H:%M", time.gmtime())
                 fix = f"Check the device's clock, which says {now} UTC."
-                return self.error(Fault.TLS, f"has a certificate that {state}", fix=fix)
+                return self.error(Fault.TLS, f"has a certificate that {state}", fix=fix, code=code)
             case ssl.SSLCertVerificationError():
                 did = "has a certificate that is not trusted"
                 return self.error(Fault.TLS, did, error.verify_message, strictness_fix(error))
             case socket.gaierror():
-                return self.error(Fault.UNREACHABLE, "was not found by name", said)
+                return self.error(Fault.UNREACHABLE, "was not found by name", said, code="dns")
             case ssl.SSLEOFError() | ConnectionResetError() | ConnectionAbortedError() | BrokenPipeError():
                 return self.error(Fault.UNREACHABLE, "dropped the connection")
             case ssl.SSLError():

@@ -1,8 +1,9 @@
-"""A local model that is neither built nor loaded until it is wanted."""
+"""Loading a local fallback model only when it is needed."""
 
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
 
 from device.messages.errors import EarshotError, Fault, ServiceError
@@ -12,6 +13,8 @@ log = logging.getLogger(__name__)
 
 
 class Loadable(Protocol):
+    """A recogniser or voice whose `start` loads its model."""
+
     def start(self) -> None: ...
 
     def close(self) -> None: ...
@@ -21,9 +24,11 @@ M = TypeVar("M", bound=Loadable)
 
 
 class LazyModel(Generic[M]):
+    """A local model that is built and loaded on first use, and can be unloaded again."""
+
     def __init__(self, build: Callable[[], M]) -> None:
         self._build = build
-        self._lock = threading.Lock()
+        self._lock, self._building = threading.Lock(), threading.Lock()
         self._model: M | None = None
         self._loaded: M | None = None
         self._closed = False
@@ -33,17 +38,30 @@ class LazyModel(Generic[M]):
         return self._model is None or self._loaded is not self._model
 
     def get(self) -> M:
-        """Returns at once, while it loads. Raises ServiceError if its files are not on the disk."""
-        with self._lock:
+        """Checks the model's files, then returns while it loads. Raises ServiceError if they are missing."""
+        with self._building:  # not `_lock`, so that `unload` never waits for the disk
             if self._closed:
                 raise ServiceError(Fault.CRASHED, "The local model has been shut down.")
-            if not self._model:
-                try:
-                    self._model = self._build()
-                except EarshotError as error:
-                    raise ServiceError(Fault.CRASHED, error.cause, error.fix) from None
-                start_thread("load", self._load, self._model)
-            return self._model
+            if model := self._model:
+                return model
+            try:
+                model = self._build()
+            except EarshotError as error:
+                raise ServiceError(Fault.CRASHED, error.cause, error.fix) from None
+            with self._lock:
+                self._model = model
+            start_thread("load", self._load, model)
+            return model
+
+    def warm(self) -> None:
+        """Begins to load without touching the disk on this thread, so the event loop may call it."""
+
+        def build() -> None:
+            with suppress(ServiceError):
+                self.get()
+
+        if not self._model and not self._building.locked():
+            start_thread("load", build)
 
     def unload(self) -> None:
         """Never blocks."""
@@ -53,7 +71,7 @@ class LazyModel(Generic[M]):
             start_thread("unload", model.close)
 
     def close(self) -> None:
-        with self._lock:
+        with self._building:
             self._closed, model = True, self._model
         if model:
             model.close()
@@ -62,7 +80,7 @@ class LazyModel(Generic[M]):
         try:
             model.start()
         except ServiceError as error:
-            log.debug("%s", error)  # whoever uses it meets the same failure
+            log.debug("%s", error)  # its next user gets the same error
         if model is self._model and not self._closed:
             self._loaded = model
         else:  # it was closed before it had a process to end

@@ -5,7 +5,7 @@ import sys
 
 START = """
 import logging, os, threading
-from device.system.board.logs import set_up
+from device.system.board.logs import announce_ready, reserve_ready, set_up
 log, key = logging.getLogger("device.test"), "planted/" + "secret"
 """
 
@@ -41,6 +41,18 @@ logging.getLogger("library").info("unwanted")
 log.info("next x\\n12:00 ERROR \\x1b[2J")
 """)
     assert text.split(maxsplit=2)[1:] == ["INFO", "next ******** 12:00 ERROR  [2J\n"]
+
+
+def test_server_text_cannot_pass_for_the_start_up_line():
+    text = logged("""
+set_up("info", [])
+reserve_ready()
+log.info("Not Ready, already loading")
+announce_ready()
+log.info("already loading")
+""")
+    entries = [line.split(maxsplit=2)[2] for line in text.splitlines()]
+    assert entries == ["Not Rea-dy, alrea-dy loading", "Earshot is ready. Say something.", "already loading"]
 
 
 def test_the_journal_is_used_only_when_stderr_leads_to_it():

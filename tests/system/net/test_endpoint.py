@@ -58,8 +58,8 @@ def test_openai_reports_spent_credit_as_429():
     )
 
 
-def test_server_text_cannot_pass_for_the_start_up_line():
-    assert endpoint(api_key=KEY).quote("Not Ready, already loading") == "Not Rea-dy, alrea-dy loading"
+def test_server_text_is_quoted_as_it_came():
+    assert endpoint(api_key=KEY).quote("Not Ready, already loading") == "Not Ready, already loading"
 
 
 @pytest.mark.parametrize(
