@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from device.actions.base import Action, Source
-from device.actions.registry import _BASIC, _HOUSEHOLD
+from device.actions.base import Source
+from device.actions.registry import all_actions
 from device.cli.completion import whole_parser
 from device.cli.parser import family
 from device.settings.providers import PRESETS, STAGES
@@ -108,17 +108,18 @@ def actions() -> str:
         name = f"**`{field.name}`**" if field.required else f"`{field.name}`"
         return f"{name} ({values(field.type)})"
 
-    every: tuple[Action[Any, Any], ...] = (*_BASIC, *_HOUSEHOLD)
     return table(
-        ("action", "as the LLM reads it", "arguments", "sources"),
+        ("action", "description", "arguments", "sources"),
         (
             (
                 f"`{action.name}`",
                 action.description,
-                ", ".join(map(describe, fields(action.arguments))),
-                "/".join(source for source in Source if source in action.doors),
+                "as in [MQTT](mqtt.md#commands)"
+                if action.arguments is dict
+                else ", ".join(map(describe, fields(action.arguments))),
+                "/".join(source for source in Source if source in action.sources),
             )
-            for action in every
+            for action in all_actions()
         ),
     )
 

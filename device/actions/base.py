@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Generic, Protocol, TypeVar
+from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
@@ -18,7 +18,8 @@ class Source(StrEnum):
     SPEECH = "speech"
     LLM = "llm"
     MQTT = "mqtt"
-    CLI = "cli"
+    CLI = "cli"  # a command that asks for a spoken action, such as `earshot memory list`
+    SOCKET = "socket"  # any other request on the control socket
     BUTTON = "button"
 
 
@@ -71,26 +72,12 @@ class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
     """An action's arguments are the fields of a subclass. This class itself stands for none."""
 
 
-A = TypeVar("A", bound=Arguments)
-C = TypeVar("C", bound=ActionContext)
-
-
-@dataclass(frozen=True)
-class Action(Generic[C, A]):
-    name: str
-    description: str  # the LLM reads it
-    arguments: type[A]
-    perform: Callable[[C, A], str]  # returns the sentence to speak
-    doors: frozenset[Source]
-    has_effect: bool = True
-
-
 @dataclass(frozen=True)
 class HouseholdHooks:
     """Any thread may call these, and none may block, but for a `publish` that is to be confirmed."""
 
     ringing_changed: Callable[[], None]
-    announce: Callable[[str, bool], None]  # the text, and whether it is urgent
+    announce: Callable[[str, bool], object]  # the text, and whether it is urgent
     # Topic, payload, retain, confirm. False if it was not sent or was refused; None if it is unconfirmed.
     publish: Callable[[str, str, bool, bool], bool | None]
     mute: Callable[[], None]

@@ -44,6 +44,9 @@ class HelpCaller:
         self._sent, self._again_at = HelpRequest(), -inf
         self.calling = False
 
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings = settings
+
     def call(self) -> bool:
         """True if the broker took the call. Calling again repeats the open call."""
         with self._document.editing() as call:

@@ -55,5 +55,9 @@ class Household:
     def start(self) -> None:
         self._scheduler.start(self._jobs)
 
+    def reconfigure(self, settings: Settings) -> None:
+        self.timers.reconfigure(settings)
+        self.help.reconfigure(settings)
+
     def close(self) -> None:
         self._scheduler.close()

@@ -1,21 +1,159 @@
-"""Every action, the one way to run it, and its form as an LLM's tool."""
+"""The table of every action, with the sources that may call it, and the one way to run a row.
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+To add an action, write its function and its `Arguments` in a file of this package, and give it a row here.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from device.actions import basic as clock
-from device.actions import basic as volume
-from device.actions import signals
-from device.actions.base import NO_TOOL_FIELD, Action, ActionContext, Arguments, Source
+from device.actions import basic, signals
+from device.actions import management as manage
+from device.actions.base import NO_TOOL_FIELD, ActionContext, Arguments, Source
 from device.actions.household_context import HouseholdContext
+from device.actions.management import ActionRequest, Document, Ongoing, OpenArguments, unsigned
 from device.actions.memory import actions as notes
-from device.actions.schedule import alarms
-from device.actions.schedule import timers as timing
+from device.actions.schedule import alarms, timers
 from device.actions.undo import UndoLog
 from device.messages.errors import UsageError
+
+MAX_QUOTED = 120  # characters of a caller's text that an error repeats
+
+A = TypeVar("A")
+C = TypeVar("C")
+
+
+@dataclass(frozen=True)
+class Action(Generic[C, A]):
+    """One row of the table. Rows may share a name if they share no source."""
+
+    name: str
+    description: str  # the LLM reads it with every request, so keep it short
+    arguments: type[A]
+    perform: Callable[[C, A], str | Document | Ongoing]
+    sources: frozenset[Source]
+    has_effect: bool = True
+    # For MQTT only:
+    needs_signature: bool = False
+    lane: str = "quick"  # the commands of one lane run in order, and no lane waits for another
+    runs_late: bool = False  # even if it was sent while the speaker was offline
+
+
+_SPEECH, _LLM, _CLI = frozenset({Source.SPEECH}), frozenset({Source.LLM}), frozenset({Source.CLI})
+_SOCKET, _MQTT, _BUTTON = frozenset({Source.SOCKET}), frozenset({Source.MQTT}), frozenset({Source.BUTTON})
+_USUAL = _SPEECH | _LLM | _CLI
+
+
+def _undo(context: ActionContext, _: Arguments) -> str:
+    return context.join(*context.undo.revert()) or context.say(
+        "There's nothing to undo.", "没有可以撤销的操作。"
+    )
+
+
+# These two groups return the sentence to speak.
+_BASIC: tuple[Action[ActionContext, Any], ...] = (
+    Action("get_time", "Get the local time here.", Arguments, basic.get_time, _USUAL, has_effect=False),
+    Action("get_date", "Get today's date.", Arguments, basic.get_date, _USUAL, has_effect=False),
+    Action("get_volume", "Get your volume.", Arguments, basic.get_volume, _USUAL, has_effect=False),
+    Action("set_volume", "Set your volume.", basic.VolumeArguments, basic.set_volume, _USUAL),
+    Action(
+        "mute_sound", "Turn your sound off, or back on.", basic.MuteSoundArguments, basic.mute_sound, _USUAL
+    ),
+    Action(
+        "change_volume",
+        "Turn your volume up or down.",
+        basic.VolumeChangeArguments,
+        basic.change_volume,
+        _USUAL | _BUTTON,
+    ),
+    Action("undo", "Take back the last change.", Arguments, _undo, _SPEECH),
+)
+_HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
+    Action("set_timer", "Start a timer.", timers.NewTimer, timers.set_timer, _USUAL),
+    Action("get_timers", "Time left.", timers.Named, timers.get_timers, _USUAL, has_effect=False),
+    Action("pause_timer", "Pause a timer.", timers.Named, timers.pause_timer, _USUAL),
+    Action("resume_timer", "Resume a timer.", timers.Named, timers.resume_timer, _USUAL),
+    Action("extend_timer", "Add time to a timer.", timers.MoreTime, timers.extend_timer, _USUAL),
+    Action("cancel_timer", "Cancel a timer.", timers.WhichTimer, timers.cancel_timer, _USUAL),
+    Action(
+        "set_alarm", "Set an alarm. either_half: am/pm unknown.", alarms.NewAlarm, alarms.set_alarm, _USUAL
+    ),
+    Action("get_alarms", "List alarms.", Arguments, alarms.get_alarms, _USUAL, has_effect=False),
+    Action("cancel_alarm", "Cancel an alarm.", alarms.WhichAlarm, alarms.cancel_alarm, _USUAL),
+    Action(
+        "set_reminder",
+        "Remind once: in seconds, or at hour.",
+        alarms.NewReminder,
+        alarms.set_reminder,
+        _USUAL,
+    ),
+    Action("get_reminders", "List reminders.", Arguments, alarms.get_reminders, _USUAL, has_effect=False),
+    Action("cancel_reminder", "Cancel a reminder.", alarms.WhichReminder, alarms.cancel_reminder, _USUAL),
+    Action("snooze", "Snooze what rings.", timers.Snooze, timers.snooze, _USUAL | _BUTTON),
+    Action("stop_ringing", "Stop what rings.", Arguments, timers.stop_ringing, _USUAL | _BUTTON),
+    Action("remember", "Keep a lasting fact.", notes.FactArguments, notes.remember, _USUAL),
+    Action("forget", "Forget a fact.", notes.FactArguments, notes.forget, _USUAL),
+    Action("list_memories", "List kept facts.", Arguments, notes.list_memories, _USUAL, has_effect=False),
+    Action(
+        "forget_everything", "Erase all personal data.", Arguments, notes.forget_everything, _SPEECH | _CLI
+    ),
+    Action("set_profile", "Keep the user's name, city etc.", notes.ProfileArguments, notes.set_profile, _LLM),
+    Action(
+        "call_for_help", "Call a person in an emergency.", Arguments, signals.call_for_help, _USUAL | _BUTTON
+    ),
+    Action("cancel_help", "Cancel that call.", Arguments, signals.cancel_help, _USUAL),
+    Action("mute", "Turn your microphone off.", signals.MuteArguments, signals.mute, _USUAL),
+    Action("custom", "An owner's sentence.", signals.CustomArguments, signals.custom, _SPEECH),
+)
+# These return data. They need the `Speaker`, which `ActionRegistry.run` and so a conversation never has.
+_MANAGEMENT: tuple[Action[ActionRequest, Any], ...] = (
+    Action("status", "The health document.", OpenArguments, manage.status, _SOCKET | _MQTT),
+    Action("say", "Speak a text.", manage.SayArguments, manage.say, _SOCKET),
+    Action("say", "Speak a text.", manage.MqttSayArguments, manage.say_and_report, _MQTT, lane="speech"),
+    Action("said", "The progress of a `say`.", manage.SaidArguments, manage.said, _SOCKET),
+    Action("set_volume", "Set the volume.", basic.VolumeArguments, manage.set_volume, _MQTT),
+    Action(
+        "mute",
+        "Mute or unmute.",
+        manage.SwitchArguments,
+        manage.mute,
+        _SOCKET | _MQTT | _BUTTON,
+        runs_late=True,
+    ),
+    Action("listen", "Start or stop a turn.", OpenArguments, manage.listen, _SOCKET),
+    Action("talk", "Press or release the talk button.", manage.SwitchArguments, manage.talk, _BUTTON),
+    Action("act", "Run an action with the source `cli`.", manage.ActArguments, manage.act, _SOCKET),
+    Action("doctor", "Run all checks.", OpenArguments, manage.doctor, _MQTT, lane="doctor"),
+    Action("doctor", "Run one test for the CLI.", manage.CardTestArguments, manage.doctor_test, _SOCKET),
+    Action("watch", "Live meters and events.", manage.WatchArguments, manage.watch, _SOCKET),
+    Action("turns", "The latest turns.", manage.TurnsArguments, manage.turns, _SOCKET),
+    Action("trace", "One turn's trace.", manage.TraceArguments, manage.trace, _SOCKET),
+    Action("erase_traces", "Erase all traces.", OpenArguments, manage.erase_traces, _SOCKET),
+    Action(
+        "forget_everything",
+        "Erase all personal data.",
+        Arguments,
+        manage.forget_everything,
+        _MQTT,
+        needs_signature=True,
+    ),
+    Action("reload", "Read the settings again.", OpenArguments, manage.reload, _SOCKET),
+    Action("restart", "Restart when idle.", Arguments, manage.restart, _MQTT, lane="settings"),
+    Action(
+        "configure", "Change settings; most need a signature.", dict, manage.configure, _MQTT, lane="settings"
+    ),
+    Action("update", "Install a release.", dict, manage.update, _MQTT, needs_signature=True),
+)
+
+
+def all_actions() -> tuple[Action[Any, Any], ...]:
+    return (*_BASIC, *_HOUSEHOLD, *_MANAGEMENT)
+
+
+def actions_for(source: Source) -> list[Action[Any, Any]]:
+    return [action for action in all_actions() if source in action.sources]
 
 
 def _property(field: dict[str, Any]) -> dict[str, Any]:
@@ -40,90 +178,29 @@ def as_tool(action: Action[Any, Any]) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-_ANY = frozenset(Source)
-_USUAL = _ANY - {Source.BUTTON}
-_NO_LLM = _USUAL - {Source.LLM}
-
-
-def _undo(context: ActionContext, _: Arguments) -> str:
-    return context.join(*context.undo.revert()) or context.say(
-        "There's nothing to undo.", "没有可以撤销的操作。"
-    )
-
-
-# Descriptions are terse, since each is sent with every request.
-_BASIC: tuple[Action[ActionContext, Any], ...] = (
-    Action("get_time", "Get the local time here.", Arguments, clock.get_time, _USUAL, has_effect=False),
-    Action("get_date", "Get today's date.", Arguments, clock.get_date, _USUAL, has_effect=False),
-    Action("get_volume", "Get your volume.", Arguments, volume.get_volume, _USUAL, has_effect=False),
-    Action("set_volume", "Set your volume.", volume.VolumeArguments, volume.set_volume, _USUAL),
-    Action(
-        "mute_sound", "Turn your sound off, or back on.", volume.MuteSoundArguments, volume.mute_sound, _USUAL
-    ),
-    Action(
-        "change_volume",
-        "Turn your volume up or down.",
-        volume.VolumeChangeArguments,
-        volume.change_volume,
-        _ANY,
-    ),
-    Action("undo", "Take back the last change.", Arguments, _undo, frozenset({Source.SPEECH})),
-)
-_HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
-    Action("set_timer", "Start a timer.", timing.NewTimer, timing.set_timer, _USUAL),
-    Action("get_timers", "Time left.", timing.Named, timing.get_timers, _USUAL, has_effect=False),
-    Action("pause_timer", "Pause a timer.", timing.Named, timing.pause_timer, _USUAL),
-    Action("resume_timer", "Resume a timer.", timing.Named, timing.resume_timer, _USUAL),
-    Action("extend_timer", "Add time to a timer.", timing.MoreTime, timing.extend_timer, _USUAL),
-    Action("cancel_timer", "Cancel a timer.", timing.WhichTimer, timing.cancel_timer, _USUAL),
-    Action(
-        "set_alarm", "Set an alarm. either_half: am/pm unknown.", alarms.NewAlarm, alarms.set_alarm, _USUAL
-    ),
-    Action("get_alarms", "List alarms.", Arguments, alarms.get_alarms, _USUAL, has_effect=False),
-    Action("cancel_alarm", "Cancel an alarm.", alarms.WhichAlarm, alarms.cancel_alarm, _USUAL),
-    Action(
-        "set_reminder",
-        "Remind once: in seconds, or at hour.",
-        alarms.NewReminder,
-        alarms.set_reminder,
-        _USUAL,
-    ),
-    Action("get_reminders", "List reminders.", Arguments, alarms.get_reminders, _USUAL, has_effect=False),
-    Action("cancel_reminder", "Cancel a reminder.", alarms.WhichReminder, alarms.cancel_reminder, _USUAL),
-    Action("snooze", "Snooze what rings.", timing.Snooze, timing.snooze, _ANY),
-    Action("stop_ringing", "Stop what rings.", Arguments, timing.stop_ringing, _ANY),
-    Action("remember", "Keep a lasting fact.", notes.FactArguments, notes.remember, _USUAL),
-    Action("forget", "Forget a fact.", notes.FactArguments, notes.forget, _USUAL),
-    Action("list_memories", "List kept facts.", Arguments, notes.list_memories, _USUAL, has_effect=False),
-    Action("forget_everything", "Erase all personal data.", Arguments, notes.forget_everything, _NO_LLM),
-    Action(
-        "set_profile",
-        "Keep the user's name, city etc.",
-        notes.ProfileArguments,
-        notes.set_profile,
-        frozenset({Source.LLM}),
-    ),
-    Action("call_for_help", "Call a person in an emergency.", Arguments, signals.call_for_help, _ANY),
-    Action("cancel_help", "Cancel that call.", Arguments, signals.cancel_help, _USUAL),
-    Action("mute", "Turn your microphone off.", signals.MuteArguments, signals.mute, _ANY),
-    Action(
-        "custom", "An owner's sentence.", signals.CustomArguments, signals.custom, frozenset({Source.SPEECH})
-    ),
-)
-_MAX_QUOTED = 120  # characters of a caller's text that an error repeats
-
-
 def household_tools(without: frozenset[str]) -> list[dict[str, Any]]:
     """What a daemon's `ActionRegistry.tools` gives, for a probe that must not open the household's data."""
-    table: tuple[Action[Any, Any], ...] = (*_BASIC, *_HOUSEHOLD)
-    return [as_tool(a) for a in table if Source.LLM in a.doors and a.name not in without]
+    return [as_tool(action) for action in actions_for(Source.LLM) if action.name not in without]
 
 
 def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else "?" for char in text[:_MAX_QUOTED])
+    return "".join(char if char.isprintable() else "?" for char in text[:MAX_QUOTED])
+
+
+def parse_arguments(name: str, args: Mapping[str, Any], kind: type[A]) -> A:
+    if isinstance(args, Mapping):  # models send null for what they mean to leave out
+        args = {key: value for key, value in args.items() if value is not None}
+    try:
+        return msgspec.convert(args, kind, strict=False)  # models send "40" for 40
+    except (msgspec.ValidationError, UnicodeError) as error:
+        fields = ", ".join(getattr(kind, "__struct_fields__", ())) or "no arguments"
+        cause = f"Wrong arguments for {name}: {_printable(str(error))}."
+        raise UsageError(cause, f"It takes {fields}.") from None
 
 
 class ActionRegistry:
+    """Runs the rows of the table, after checking the caller's source and arguments."""
+
     def __init__(self, context: ActionContext, without: frozenset[str] = frozenset()) -> None:
         self._context, self._without = context, without
         self.undo: UndoLog = context.undo
@@ -134,10 +211,10 @@ class ActionRegistry:
 
     def tools(self) -> list[dict[str, Any]]:
         """The actions that the LLM may call, in OpenAI's form."""
-        return [as_tool(action) for action in self._by_name.values() if Source.LLM in action.doors]
+        return [as_tool(action) for action in self._by_name.values() if Source.LLM in action.sources]
 
     def has_effect(self, name: str) -> bool:
-        """False only for a pure read, which may run before the speaker has finished."""
+        """False only for a pure read, which may run before the user has finished speaking."""
         return name not in self._by_name or self._by_name[name].has_effect
 
     def defaults(self, name: str) -> dict[str, Any]:
@@ -145,22 +222,27 @@ class ActionRegistry:
         fields = msgspec.structs.fields(self._by_name[name].arguments) if name in self._by_name else ()
         return {field.name: field.default for field in fields if field.default is not msgspec.NODEFAULT}
 
-    def run(self, name: str, args: Mapping[str, Any], door: Source) -> str:
-        """Performs an action and returns the sentence to speak."""
+    def run(self, name: str, args: Mapping[str, Any], source: Source) -> str:
+        """Runs an action that answers in words, and returns the sentence to speak."""
         if name in self._without:
             raise UsageError(f"The settings turn {name} off.", "See memory.enabled and help.enabled.")
         action = self._by_name.get(name)
-        if action is None or door not in action.doors:
-            problem = "There is no action" if action is None else f"The {door} door cannot run"
-            offered = ", ".join(a.name for a in self._by_name.values() if door in a.doors)
+        if action is None or source not in action.sources:
+            problem = "There is no action" if action is None else f"The source {source} may not call"
+            offered = ", ".join(a.name for a in self._by_name.values() if source in a.sources)
             raise UsageError(f'{problem} "{_printable(name)}".', f"Use one of: {offered}.")
-        if isinstance(args, Mapping):  # models send null for what they mean to leave out
-            args = {key: value for key, value in args.items() if value is not None}
-        try:
-            arguments = msgspec.convert(args, action.arguments, strict=False)  # models send "40" for 40
-        except (msgspec.ValidationError, UnicodeError) as error:
-            fields = ", ".join(action.arguments.__struct_fields__) or "no arguments"
-            raise UsageError(
-                f"Wrong arguments for {name}: {_printable(str(error))}.", f"It takes {fields}."
-            ) from None
-        return action.perform(replace(self._context, door=door), arguments)
+        arguments = parse_arguments(name, args, action.arguments)
+        sentence = action.perform(replace(self._context, door=source), arguments)
+        assert isinstance(sentence, str)
+        return sentence
+
+    def perform(self, name: str, args: Mapping[str, Any], request: ActionRequest) -> Document | Ongoing:
+        """Runs any action for a caller that wants data. A sentence comes back as `said`."""
+        action = next((one for one in actions_for(request.source) if one.name == name), None)
+        if action and action.needs_signature and request.source == Source.MQTT and not request.signed:
+            raise unsigned(name)
+        if action and action in _MANAGEMENT:
+            result = action.perform(request, parse_arguments(name, args, action.arguments))
+        else:
+            result = self.run(name, args, request.source)
+        return {"said": result} if isinstance(result, str) else result

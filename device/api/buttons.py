@@ -1,36 +1,27 @@
-"""What the buttons do."""
-
-from collections.abc import Callable
-from functools import partial
+"""Maps each button to an action."""
 
 from device.actions import Source
-from device.messages.listening import Hold
-from device.runtime.pipeline import Pipeline
+from device.runtime.speaker import Speaker
 from device.system.board.panel import Buttons
 from device.system.workers.threads import start_thread
 
 
-def buttons_for(pipeline: Pipeline) -> Buttons:
-    parts = pipeline.parts
-    actions = parts.household.actions
-
+def buttons_for(speaker: Speaker) -> Buttons:
     def talk(pressed: bool) -> None:
-        pipeline.post(Hold(pressed))
-        if pressed:
-            pipeline.press()
+        speaker.perform("talk", {"on": pressed}, Source.BUTTON)
 
+    def mute() -> None:
+        speaker.perform("mute", {"on": not speaker.muted}, Source.BUTTON)
+
+    # These two may wait for the disk or the broker, which must not hold up the other buttons.
     def volume(up: bool) -> None:
-        actions.run("change_volume", {"direction": "up" if up else "down"}, Source.BUTTON)
+        args = {"direction": "up" if up else "down"}
+        start_thread("button", speaker.act, "change_volume", args, Source.BUTTON, critical=False)
 
     def call_for_help() -> None:
-        parts.announcer.enqueue(actions.run("call_for_help", {}, Source.BUTTON), urgent=True)
+        def call() -> None:
+            speaker.announce(speaker.act("call_for_help", {}, Source.BUTTON), urgent=True)
 
-    def aside(work: Callable[[], None]) -> None:
-        start_thread("button", work, critical=False)  # each writes to the disk
+        start_thread("button", call, critical=False)
 
-    return Buttons(
-        talk=talk,
-        mute=lambda: parts.mute.set(not parts.mute.on, Source.BUTTON),
-        volume=lambda up: aside(partial(volume, up)),
-        help=lambda: aside(call_for_help),
-    )
+    return Buttons(talk=talk, mute=mute, volume=volume, help=call_for_help)

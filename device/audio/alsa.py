@@ -95,7 +95,7 @@ class AlsaCard(Card):
     """Keeps the microphone and the speaker open on a thread of its own."""
 
     def __init__(self, settings: AudioSettings) -> None:
-        self._settings = settings
+        self._settings, self._dither = settings, Dither(settings)
         self._closed = threading.Event()
         self._thread: threading.Thread | None = None
         self._calls = {"input": 0, "output": 0}
@@ -110,6 +110,9 @@ class AlsaCard(Card):
     @property
     def dropouts(self) -> int:
         return self._underflows + self._overflows
+
+    def reconfigure(self, settings: AudioSettings) -> None:
+        self._dither = Dither(settings)
 
     def start(self, ports: Ports) -> None:
         self._thread = start_thread("card", self._keep_open, ports)
@@ -129,7 +132,7 @@ class AlsaCard(Card):
                 while self._run(streams, ports):
                     log.info("The sound card's block size is now %d ms, for its dropouts", self.block.ms)
             except EarshotError as error:
-                self._fail(ports, str(error))
+                self._fail(ports, str(error), error.code)
             except OSError as error:
                 self._fail(ports, f"The sound card would not open ({error}). Stop whatever holds it.")
             except Exception as error:  # PyAudio ends a stream whose callback raises, and raises that here
@@ -143,8 +146,8 @@ class AlsaCard(Card):
                 self._let_go(streams.close)
             self._closed.wait(RETRY_S)
 
-    def _fail(self, ports: Ports, problem: str) -> None:
-        working, self.problem = not self.problem, problem
+    def _fail(self, ports: Ports, problem: str, way: str = "") -> None:
+        working, self.problem, self.problem_way = not self.problem, problem, way
         if working:
             ports.lost()
 
@@ -158,7 +161,7 @@ class AlsaCard(Card):
     def _run(self, streams: DuplexStreams, ports: Ports) -> bool:
         """Until the card stops or is closed. True if it should be opened again at once, after dropouts."""
         calls = self._calls = {"input": 0, "output": 0}
-        nominal, dither = {"input": 0.0, "output": 0.0}, Dither(self._settings)
+        nominal = {"input": 0.0, "output": 0.0}
 
         def latency(way: str, measured: float) -> float:
             if not calls[way]:
@@ -180,7 +183,7 @@ class AlsaCard(Card):
                 count, latency("output", when["output_buffer_dac_time"] - when["current_time"])
             )
             self._sounded = self._sounded or data != bytes(len(data))
-            data = dither.fill(data)
+            data = self._dither.fill(data)
             if form.channels > 1:
                 data = np.frombuffer(data, np.int16).repeat(form.channels).tobytes()
             return data
@@ -207,9 +210,8 @@ class AlsaCard(Card):
             # Two misses, so that a process that was merely suspended keeps its card.
             seen, misses = dict(self._calls), misses + 1 if stalled else 0
             if misses == 2:
-                self._fail(
-                    ports, f"The sound card's {' and '.join(stalled)} stopped. Check its cable and power."
-                )
+                problem = f"The sound card's {' and '.join(stalled)} stopped. Check its cable and power."
+                self._fail(ports, problem, stalled[0] if len(stalled) == 1 else "")
                 break
             # Streams often drop out as they start, so the first check only sets the count.
             dropped_before, dropped = dropped, dropouts not in (None, self.dropouts)

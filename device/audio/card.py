@@ -33,6 +33,7 @@ class Card(ABC):
     """A sound card, real or virtual."""
 
     problem: str | None = "The sound card has not been opened yet."
+    problem_way = ""  # "input" or "output", if the problem concerns only that half
 
     @property
     def dropouts(self) -> int:

@@ -82,9 +82,12 @@ def find(portaudio: Any, way: Way, wanted: str) -> AudioDevice:
         raise EarshotError(
             f"There is no sound card with a free {thing}.",
             "Plug one in, stop whatever holds it, and check that this user is in the group `audio`.",
+            code=way,
         )
     names = ", ".join(f'"{device.name}"' for device in devices)
-    raise EarshotError(f'No {thing} matches audio.{way} = "{wanted}".', f"Use part of one of these: {names}.")
+    raise EarshotError(
+        f'No {thing} matches audio.{way} = "{wanted}".', f"Use part of one of these: {names}.", code=way
+    )
 
 
 def _with_hardware(portaudio: Any, way: Way, device: AudioDevice) -> AudioDevice:
@@ -132,6 +135,7 @@ def formats(
         raise EarshotError(
             f'audio.input_channel is {channel}, but "{device.name}" has {device.channels}.',
             f"Choose a channel from 1 to {device.channels}.",
+            code="input",
         )
     else:
         # Asking for one channel would have ALSA average them all, echo and dead ones included.

@@ -68,6 +68,7 @@ class DuplexStreams:
         raise EarshotError(
             f'"{device.name}" takes no usual format for {way}, even through ALSA\'s `sysdefault`.',
             "Stop whatever holds it. For HDMI, plug in the screen and switch it on.",
+            code=way,
         )
 
     def describe(self, way: Way) -> str:
@@ -86,6 +87,7 @@ class DuplexStreams:
         raise EarshotError(
             f"{names} would not open{' together, at any rate' * (len(ways) > 1)}.",
             "Stop whatever holds the card, or choose another with `sudo earshot setup`.",
+            code=ways[0] if len(ways) == 1 else "",
         )
 
     def _open(

@@ -27,6 +27,10 @@ class TextStore:
         self._numbers = itertools.count(1)
         self._texts: dict[int, str] = {}
 
+    def new_number(self) -> int:
+        """For a text that is kept elsewhere, so that no two texts in a trace share a number."""
+        return next(self._numbers)
+
     def put(self, text: str, number: int | None = None) -> int:
         """Store a text under a new number, or replace the text of an old one."""
         with self._lock:

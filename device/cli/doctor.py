@@ -28,12 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def examine(loaded: Loaded, tests: tuple[str, ...] = ()) -> dict[str, Any]:
     began = time.monotonic()
-    from device.api.doctor import Holder, check_up
     from device.diagnose.doctor.checks import TIMEOUT_S
+    from device.diagnose.doctor.run import DoctorTarget, run_checks
 
     deadline = began + TIMEOUT_S
-    with closing(Holder(loaded.settings, find_daemon(loaded), deadline)) as holder:
-        return check_up(holder, deadline, tests, progress)
+    with closing(DoctorTarget(loaded.settings, find_daemon(loaded), deadline)) as target:
+        return run_checks(target, deadline, tests, progress)
 
 
 def _fix(check: dict[str, str]) -> str:

@@ -40,13 +40,21 @@ class NearMisses:
 class CaptureThread:
     """Runs the VAD, the wake word and the "stop" spotter on each frame."""
 
-    def __init__(self, settings: Settings, capture: Capture, just_said: Callable[[str], bool], post: Post):
+    def __init__(
+        self,
+        settings: Settings,
+        capture: Capture,
+        just_said: Callable[[str], bool],
+        post: Post,
+        on_near_miss: Callable[[float, float, bool], None] = lambda score, cutoff, own_voice: None,
+        score_phrase: Callable[[str, bytes], float | None] = lambda phrase, pcm: None,
+    ):
         self._capture, self._just_said, self._post = capture, just_said, post
         self._vad = vad = Silero(ModelStore(settings.models).path("silero-vad"))
         self.detector = SpeechDetector(vad, settings.vad, capture.time_of)
         self._barge_in, self._spotter = BargeIn(capture.ring, capture.echo), StopSpotter()
         self.stoppable = False  # set from any thread: a reply is under way, or something rings
-        self.on_near_miss: Callable[[float, float, bool], None] = lambda score, cutoff, own_voice: None
+        self._on_near_miss = on_near_miss
         self.on_frame: Callable[[float, float], None] | None = None  # the VAD's score and the wake word's
         self.thread = RestartableThread("hearing", self._run, self._mend)
         self._near_misses, self._was_muted = NearMisses(), False
@@ -56,7 +64,7 @@ class CaptureThread:
             from device.hearing.wake_check import WakeCheck
 
             self.wake_word = WakeWord(settings.listen)
-            self.wake_check = WakeCheck(self.wake_word, capture.ring)
+            self.wake_check = WakeCheck(self.wake_word, capture.ring, score_phrase)
 
     def start(self) -> None:
         self.thread.start()
@@ -106,8 +114,8 @@ class CaptureThread:
             return
         if (ago := check.wakes(frame, end)) is not None:
             if self._capture.echo.active(end) and self._just_said(word.phrase):
-                self.on_near_miss(word.score, word.cutoff, True)
+                self._on_near_miss(word.score, word.cutoff, True)
             else:
                 self._post(self.detector.wake(ago))
         if peak := self._near_misses.feed(word.score, word.cutoff, ago is not None):
-            self.on_near_miss(peak, word.cutoff, False)
+            self._on_near_miss(peak, word.cutoff, False)

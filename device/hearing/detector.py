@@ -56,6 +56,9 @@ class SpeechDetector:
         """That the latest frame is speech, once echo and other talk are ruled out."""
         return self._recent[-1]
 
+    def reconfigure(self, settings: VadSettings) -> None:
+        self._settings = settings
+
     def request_reset(self) -> None:
         """From any thread. It waits for a frame without speech."""
         self._reset_wanted = True

@@ -26,9 +26,10 @@ class WakeCheck:
     One check runs at a time, on a thread of its own. `recogniser` is `Recogniser.surprise_at`.
     """
 
-    def __init__(self, word: WakeWord, ring: RingBuffer) -> None:
-        self._word, self._ring = word, ring
-        self.recogniser: Callable[[str, bytes], float | None] = lambda phrase, pcm: None
+    def __init__(
+        self, word: WakeWord, ring: RingBuffer, recogniser: Callable[[str, bytes], float | None]
+    ) -> None:
+        self._word, self._ring, self._recogniser = word, ring, recogniser
         self.checking: threading.Thread | None = None
         self._peak, self._peak_at = 0.0, 0
         self._rest_until = self._woke_at = -REST
@@ -60,7 +61,7 @@ class WakeCheck:
     def _check(self, at: int) -> None:
         pcm = self._ring.read(at - WORD_FROM, at - WORD_TO).tobytes()
         try:
-            surprise = self.recogniser(self._word.phrase, pcm)
+            surprise = self._recogniser(self._word.phrase, pcm)
         except EarshotError as error:
             log.debug("%s", error)  # the next turn meets the same failure, and reports it
             return

@@ -1,10 +1,9 @@
-"""Texts that are queued for the speaker, and what becomes of each."""
+"""Announcements: texts that the speaker says without being asked a question."""
 
-import itertools
 import threading
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
+from device.actions.management import Announcement
 from device.answer.speech.clauses import split
 from device.messages.base import Command, Post
 from device.messages.errors import EarshotError, Fault, UsageError
@@ -15,39 +14,26 @@ LONGEST_TEXT = 100_000
 MOST_KEPT = 128  # outcomes that can still be asked for; far fewer texts can be queued
 
 
-def check_text(text: object) -> str:
-    if not isinstance(text, str) or not next(split(text[:LONGEST_TEXT]), None):
+def check_text(text: str) -> str:
+    if not next(split(text[:LONGEST_TEXT]), None):
         raise UsageError("There is nothing to say in that text.", "Give some words.")
     if len(text) > LONGEST_TEXT:
         raise UsageError(f"The text has over {LONGEST_TEXT:,} characters.", "Send it in parts.")
     return text.encode(errors="ignore").decode()
 
 
-@dataclass(frozen=True)
-class Announcement:
-    """`began` fails if none of the text is played, and `ended` if the voice breaks off after that."""
-
-    number: int
-    began: Future[None] = field(default_factory=Future)
-    ended: Future[None] = field(default_factory=Future)
-
-
 class Announcer:
-    """Any thread may queue a text. `follow` is for the loop."""
+    """Queues texts from any thread, and tracks the outcome of each by following the core's commands."""
 
-    def __init__(self, faults: Faults, post: Post) -> None:
-        self._faults, self._post = faults, post
-        self._numbers = itertools.count(1)
+    def __init__(self, faults: Faults, post: Post, new_number: Callable[[], int]) -> None:
+        self._faults, self._post, self._new_number = faults, post, new_number
         self._waiting: dict[int, tuple[str, Announcement]] = {}
         self._reading: dict[int, Announcement] = {}  # by reply
         self._latest: dict[int, Announcement] = {}
         self._lock = threading.Lock()
 
-    def enqueue(self, text: object, urgent: bool) -> None:
-        self.say(text, urgent)
-
-    def say(self, text: object, urgent: bool) -> Announcement:
-        words, announcement = check_text(text), Announcement(next(self._numbers))
+    def say(self, text: str, urgent: bool) -> Announcement:
+        words, announcement = check_text(text), Announcement(self._new_number())
         self._waiting[announcement.number] = (words, announcement)
         with self._lock:
             self._latest[announcement.number] = announcement
@@ -56,8 +42,8 @@ class Announcer:
         self._post(Announce(announcement.number, urgent))
         return announcement
 
-    def find(self, number: object) -> Announcement:
-        if not isinstance(number, int) or not (announcement := self._latest.get(number)):
+    def find(self, number: int) -> Announcement:
+        if not (announcement := self._latest.get(number)):
             raise EarshotError("The speaker no longer knows of that text.", "It may have restarted.")
         return announcement
 

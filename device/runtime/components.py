@@ -9,47 +9,62 @@ from device.actions.base import HouseholdHooks
 from device.actions.household import Household
 from device.audio.aec.reference import EchoReference
 from device.audio.capture import Capture
+from device.audio.card import Ports
 from device.audio.mixer import Mixer
 from device.backends.base import Backend, BackendContext, TextStore
 from device.backends.cascade.backend import Cascade
 from device.hearing.capture_thread import CaptureThread
 from device.messages.attention import Muted
-from device.messages.base import Post
+from device.messages.base import CardLost, Post
 from device.runtime.announcer import Announcer
 from device.runtime.health.problems import Faults
 from device.runtime.sound_state import MicrophoneMute, Ringer, Volume
 from device.settings.schema import Settings
 from device.system.store.state import StateFile
 
-Publish = Callable[[str, str, bool, bool], bool | None]
-
 
 class Components:
-    """`publish` is None in a rehearsal, which neither obeys nor changes the real microphone's mute."""
+    """The parts of one speaker, wired together. Nothing outside `runtime` sees them."""
 
-    def __init__(self, settings: Settings, post: Post, publish: Publish | None) -> None:
-        self._post, state_dir = post, Path(settings.device.state_dir)
-        self.on_erased: Callable[[], None] = lambda: None
-        self.faults, self.texts, state = Faults(), TextStore(), StateFile(state_dir)
-        self.announcer = Announcer(self.faults, post)
+    def __init__(
+        self,
+        settings: Settings,
+        post: Post,
+        publish: Callable[[str, str, bool, bool], bool | None],
+        erase_traces: Callable[[], None],
+        on_near_miss: Callable[[float, float, bool], None],
+        simulated: bool,
+    ) -> None:
+        self._post, self._erase_traces = post, erase_traces
+        self.faults, self.texts, state = Faults(), TextStore(), StateFile(Path(settings.device.state_dir))
+        self.announcer = Announcer(self.faults, post, self.texts.new_number)
 
         reference = EchoReference()
         self.capture = Capture(settings.audio, reference)
         self.mixer = Mixer(post, reference)
+        self.ports = Ports(self.mixer.open, self.capture.put, self.mixer.render, lambda: post(CardLost()))
         self.volume = Volume(settings.audio, self.mixer, state, datetime.now)
         self.mute = MicrophoneMute(self.capture, state, self._on_mute)
 
         hooks = HouseholdHooks(
             ringing_changed=self._on_ringing,
-            announce=self.announcer.enqueue,
-            publish=publish or (lambda *_: False),
-            mute=(lambda: self.mute.set(True, Source.SPEECH)) if publish else (lambda: None),
+            announce=self.announcer.say,
+            publish=publish,
+            mute=lambda: None if simulated else self.mute.set(True, Source.SPEECH),
             erased=self._on_erased,
         )
         self.household = Household(settings, self.volume, hooks)
-        self.ears = ears = CaptureThread(
-            settings, self.capture, lambda words: self.backend.just_said(words), post
+        self.actions = self.household.actions
+        # The backend needs the wake word, so it is built second and these look it up when called.
+        self.hearing = hearing = CaptureThread(
+            settings,
+            self.capture,
+            lambda words: self.backend.just_said(words),
+            post,
+            on_near_miss,
+            lambda phrase, pcm: self.backend.score_phrase(phrase, pcm),
         )
+        self.detector = hearing.detector
         context = BackendContext(
             microphone=self.capture.ring,
             mixer=self.mixer,
@@ -58,19 +73,23 @@ class Components:
             faults=self.faults,
             texts=self.texts,
             announcement=self.announcer.text,
-            wake_word=ears.wake_word.phrase if ears.wake_word else "",
-            background_talk=lambda: ears.detector.focus.narrow,
+            wake_word=hearing.wake_word.phrase if hearing.wake_word else "",
+            background_talk=lambda: self.detector.focus.narrow,
         )
         self.backend: Backend = Cascade(settings, context)
-        if ears.wake_check:
-            ears.wake_check.recogniser = self.backend.score_phrase
         self._ringer = Ringer(self.household.timers, self.backend, post)
-        if publish:
+        if not simulated:
             self.mute.restore()
 
     def start(self, hear: bool) -> None:
         self.backend.start(hear)
-        self.ears.start()
+        self.hearing.start()
+
+    def reconfigure(self, settings: Settings) -> None:
+        self.volume.reconfigure(settings.audio)
+        self.detector.reconfigure(settings.vad)
+        self.household.reconfigure(settings)
+        self.backend.reconfigure(settings)
 
     def close(self) -> None:
         for part in (self.backend, self.capture, self.household):
@@ -86,4 +105,4 @@ class Components:
     def _on_erased(self) -> None:
         self.backend.forget()
         self.texts.clear()
-        self.on_erased()
+        self._erase_traces()

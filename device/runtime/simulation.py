@@ -14,10 +14,10 @@ from device.hearing.detector import speech_span
 from device.hearing.silero import Silero
 from device.messages.base import RATE
 from device.messages.errors import EarshotError, UsageError
-from device.messages.listening import Hold
 from device.messages.replying import Part
-from device.runtime.pipeline import Pipeline
+from device.runtime.speaker import Speaker, SpeakerHost
 from device.runtime.turn_record import TurnRecord
+from device.settings.load import Loaded
 from device.settings.schema import Settings
 from device.system.models.store import ModelStore
 
@@ -28,11 +28,13 @@ SETTLE_S = 0.5  # idle for this long after a clip means that no turn is coming
 
 
 class NothingHeard(EarshotError):
-    pass
+    """The recording has no speech, or the recogniser found no words in it."""
 
 
-class Simulation:
-    """Use it in a `with` block. Replies play faster than real time wherever their audio allows."""
+class Simulation(SpeakerHost):
+    """A context manager that runs a `Speaker` on a virtual card, where replies play faster than real time."""
+
+    simulated = True
 
     def __init__(self, settings: Settings, hear: bool = True) -> None:
         settings = replace(settings, listen=replace(settings.listen, mode="open"))
@@ -40,26 +42,29 @@ class Simulation:
         self._turns: queue.SimpleQueue[TurnRecord] = queue.SimpleQueue()
         self._card = VirtualCard()
         self._vad = Silero(ModelStore(settings.models).path("silero-vad"))
-        self.pipeline = Pipeline(settings, self._card, self._turns.put)
-        self._card.may_hurry = lambda: self.pipeline.parts.mixer.has_plenty
+        self.speaker = Speaker(Loaded(settings, {}), self._card, self)
+        self._card.may_hurry = lambda: self.speaker.well_buffered
 
     def __enter__(self) -> Self:
         try:
-            self.pipeline.start(self._hear)
+            self.speaker.start(self._hear)
         except BaseException:
-            self.pipeline.close()
+            self.speaker.close()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.pipeline.close()
+        self.speaker.close()
+
+    def on_turn(self, turn: TurnRecord) -> None:
+        self._turns.put(turn)
 
     def record(self, on_sound: Callable[[bytes], object] | None) -> None:
         """Gets all output from the first sound on, at `virtual.OUTPUT_RATE`, on the card's thread."""
         self._card.on_sound = on_sound
 
     def type(self, text: str) -> TurnRecord:
-        self.pipeline.ask(text)
+        self.speaker.ask(text)
         return self._outcome(time.monotonic())
 
     def speak(self, clip: Samples) -> TurnRecord:
@@ -67,11 +72,9 @@ class Simulation:
         start, end = self.span(clip)
         while not self._turns.empty():
             self._turns.get()
-        self.pipeline.post(Hold(True))
+        self.speaker.hold(True)
         mark = LEAD + end - start
-        self._card.hear(
-            np.pad(clip[: end + TAIL], (LEAD, 0))[start:], mark, lambda: self.pipeline.post(Hold(False))
-        )
+        self._card.hear(np.pad(clip[: end + TAIL], (LEAD, 0))[start:], mark, lambda: self.speaker.hold(False))
         return self._outcome(time.monotonic() + mark / RATE)
 
     def span(self, clip: Samples) -> tuple[int, int]:
@@ -92,10 +95,10 @@ class Simulation:
             try:
                 return self._turns.get(timeout=0.05)
             except queue.Empty:
-                if self.pipeline.state != "idle":
+                if self.speaker.state != "idle":
                     busy_at = max(busy_at, now)
                 elif now > busy_at + SETTLE_S and self._turns.empty():
                     fix = "Check that it is in device.language."
                     nothing = NothingHeard("The recogniser found no words in the recording.", fix)
-                    raise self.pipeline.parts.faults.current().get(Part.ASR) or nothing from None
+                    raise self.speaker.failure(Part.ASR) or nothing from None
         raise EarshotError(f"The reply went on for over {LONGEST_TURN_S:.0f} s.", "Lower llm.max_tokens.")

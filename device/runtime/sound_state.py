@@ -1,4 +1,4 @@
-"""The microphone's mute, the volume and the ringing, as they stand now."""
+"""The microphone's mute, the volume, and whether a timer is ringing."""
 
 import threading
 import time
@@ -19,11 +19,14 @@ from device.settings.hours import within
 from device.settings.schema import AudioSettings
 from device.system.store.state import MUTED_BY, StateFile
 
+LEAST_FOR_ALARMS = 40  # an alarm or an urgent announcement is heard whatever the volume
 DAMAGE_SHOWN_S = 600.0
-SAVE_AGAIN_S = 5.0
+RETRY_SAVE_S = 5.0
 
 
 class MicrophoneMute:
+    """The microphone's mute and who set it, saved across restarts."""
+
     def __init__(self, capture: Capture, state: StateFile, on_change: Callable[[bool], None]) -> None:
         self._capture, self._state, self._on_change = capture, state, on_change
         self._lock = threading.RLock()
@@ -41,7 +44,7 @@ class MicrophoneMute:
         return self._capture.muted
 
     def would_be_lost(self, state_dir: Path) -> bool:
-        """By a restart, because the disk has not taken it."""
+        """Whether a restart would unmute it, because the mute is not on the disk."""
         return self._by is not None and StateFile(state_dir).get(MUTED_BY) != self._by
 
     def problems(self) -> list[tuple[str, str]]:
@@ -53,30 +56,25 @@ class MicrophoneMute:
             found.append(("mute_not_saved", "The mute's last change cannot be saved. Check the disk."))
         return found
 
-    def set(self, on: bool, door: Source) -> None:
+    def set(self, on: bool, source: Source, late: bool = False) -> None:
+        """A `late` command waited at the broker. It undoes only a late mute: any other may be newer."""
         with self._lock:
-            if self._by == Source.BUTTON and door != Source.BUTTON:
+            if late and (on == self.on or not (on or self._late)):
+                return
+            if self._by == Source.BUTTON and source != Source.BUTTON:
                 if on:
                     return
                 raise EarshotError("The microphone was muted with its button.", "Press the button again.")
-            self._apply(door.value if on else None)
+            self._apply(source.value if on else None)
+            self._late = late and on
             self.save()
-
-    def set_late(self, on: bool) -> bool:
-        """For a command that has waited. It may undo only another such: the room may have muted since."""
-        with self._lock:
-            if on != self.on and (on or self._late):
-                self.set(on, Source.MQTT)
-                self._late = on
-            return on == self.on
 
     def save(self) -> None:
         with self._lock:
             self._unsaved_at = inf if self._state.set_mute(self._by) else time.monotonic()
 
-    def save_again(self) -> None:
-        """Now and then, while the disk refuses it."""
-        if time.monotonic() > self._unsaved_at + SAVE_AGAIN_S:
+    def retry_save(self) -> None:
+        if time.monotonic() > self._unsaved_at + RETRY_SAVE_S:
             self.save()
 
     def _apply(self, by: str | None) -> None:
@@ -84,17 +82,16 @@ class MicrophoneMute:
         self._on_change(bool(by))
 
 
-LEAST_FOR_ALARMS = 40  # an alarm or an urgent announcement is heard whatever the volume
-
-
 class Volume:
+    """The saved volume, lowered during quiet hours and applied to the mixer."""
+
     def __init__(
         self, settings: AudioSettings, mixer: Mixer, state: StateFile, now: Callable[[], datetime]
     ) -> None:
         self._settings, self._mixer, self._state, self._now = settings, mixer, state, now
         saved = state.get("volume")
         self._chosen = saved if isinstance(saved, int) and 0 <= saved <= 100 else settings.volume
-        self._overruled = False  # someone set the volume in these quiet hours, and meant it
+        self._overruled = False  # the volume was set during these quiet hours
         self.follow_clock()
 
     @property
@@ -106,6 +103,11 @@ class Volume:
         self.follow_clock()
         self._state.set("volume", level)
 
+    def reconfigure(self, settings: AudioSettings) -> None:
+        old, self._settings = self._settings, settings
+        if settings.volume != old.volume:
+            self.set(settings.volume)
+
     def follow_clock(self) -> None:
         quiet = within(self._settings.quiet_hours, self._now().time())
         self._overruled &= quiet
@@ -116,9 +118,11 @@ class Volume:
 
 
 class Ringer:
+    """Tells the core and the backend when a timer or alarm starts or stops ringing."""
+
     def __init__(self, timers: ScheduleStore, backend: Backend, post: Post) -> None:
         self._timers, self._backend, self._post = timers, backend, post
-        self._lock = threading.Lock()  # or an older reading could reach the core after a newer one
+        self._lock = threading.Lock()  # keeps the events in order
 
     def follow(self) -> None:
         with self._lock:

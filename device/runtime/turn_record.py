@@ -9,6 +9,8 @@ from device.messages.replying import Report
 
 @dataclass(frozen=True)
 class TurnRecord:
+    """A finished turn: the core's report, what was heard and said, and any error."""
+
     id: str
     report: Report
     kind: str  # chat, tool, command, hint, or unheard if the recogniser failed

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from device.answer.llm import probe as llm
-from device.api.mqtt.link import probe
 from device.asr import registry as asr
 from device.backends.cascade import MOONSHINE_CHILD
+from device.diagnose.doctor.broker import probe_broker
 from device.hearing.wake import WakeWord
 from device.messages.errors import EarshotError
 from device.settings.providers import row_of
@@ -98,7 +98,7 @@ def _listening(settings: Settings) -> str:
 def _broker(settings: Settings) -> str:
     if not settings.mqtt.url:
         return "MQTT is off"
-    probe(settings)
+    probe_broker(settings)
     return f"{mask_url(settings.mqtt.url)} accepts this device"
 
 

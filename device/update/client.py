@@ -38,6 +38,9 @@ class Updates:
         self._serial, self._queued_at = 0, 0.0
         self._tries: deque[tuple[str, float]] = deque(maxlen=MOST_TRIES_A_DAY)
 
+    def reconfigure(self, settings: Settings) -> None:
+        self._settings = settings
+
     def request(self, version: str, url: str) -> None:
         """Raises EarshotError if it cannot begin. The release that runs, or is on its way, needs nothing."""
         with self._lock:

@@ -54,7 +54,7 @@ def test_date(language, day, expected):
 def test_volume_is_set_and_read(language, level):
     knob = Knob()
     table = actions(language, knob)
-    assert "40" in table.run("set_volume", {"level": level}, Source.MQTT)
+    assert "40" in table.run("set_volume", {"level": level}, Source.CLI)
     assert knob.level == 40
     assert "40" in table.run("get_volume", {}, Source.CLI)
 
@@ -78,7 +78,7 @@ def test_a_step_stays_in_range_and_never_silences(start, direction, end):
         ("set_volume", {"level": 101}, Source.LLM, "100"),
         ("set_volume", {"level": True}, Source.LLM, "int"),
         ("set_volume", {"level": "loud"}, Source.LLM, "int"),
-        ("set_volume", [5], Source.MQTT, "object"),
+        ("set_volume", [5], Source.CLI, "object"),
         ("change_volume", {"direction": "left"}, Source.LLM, "direction"),
         ("get_time", {"city": "Tokyo"}, Source.LLM, "city"),
     ],

@@ -111,7 +111,7 @@ def test_forget_everything_leaves_no_personal_byte(house):
     (house.folder / "schedule/.draft.part").write_text("zebra")
     with pytest.raises(UsageError):
         house.do("forget_everything", Source.LLM)
-    assert house.do("forget_everything", Source.MQTT) == "Okay, I've forgotten everything."
+    assert house.do("forget_everything", Source.CLI) == "Okay, I've forgotten everything."
     assert holders() == [] and house.it.timers.ringing() == []
     assert [house.events.get_nowait() for _ in range(3)] == ["ringing", "ringing", "erased"]
     assert house.do("remember", text=KEYS).startswith("Okay")

@@ -118,7 +118,7 @@ def test_a_question_that_was_never_played_cannot_be_agreed_to(after):
 def test_programs_are_not_asked(after):
     _, house = after(DINNER, *ALARMS)
     assert house.do("forget", Source.CLI, text="dinner") == "Okay, I've forgotten: dinner is at six."
-    assert house.do("cancel_alarm", Source.MQTT, all=True) == "Okay, I cancelled 2 alarms."
+    assert house.do("cancel_alarm", Source.CLI, all=True) == "Okay, I cancelled 2 alarms."
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import pytest
 
 from device.actions import Source
 from device.actions import registry as table
-from device.actions.base import Action, Arguments
+from device.actions.base import Arguments
+from device.actions.registry import Action
 from device.answer.intents import lexicon
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP
 from device.messages.errors import UsageError
@@ -18,21 +19,21 @@ class Dice(Arguments, frozen=True):
     sides: int
 
 
-def test_one_line_offers_it_to_the_llm_and_guards_its_doors(speaker, llm, monkeypatch):
+def test_one_line_offers_it_to_the_llm_and_guards_its_sources(speaker, llm, monkeypatch):
     roll = Action("roll", "Roll a die.", Dice, lambda _, dice: f"{dice.sides}.", frozenset({Source.LLM}))
     monkeypatch.setattr(table, "_BASIC", (*table._BASIC, roll))
     one = speaker(llm)
     llm.script += [Reply(calls=[Call("roll", '{"sides": 6}')]), ""]
     assert one.ask("Roll a die") == "6." and one.steps == ["may act", "acted"]
     assert llm.bodies[0]["tools"][-1]["function"]["parameters"]["required"] == ["sides"]
-    with pytest.raises(UsageError, match="door cannot run"):
+    with pytest.raises(UsageError, match="speech may not call"):
         one.actions.run("roll", {"sides": 6}, Source.SPEECH)
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_each_sentence_names_an_action_that_speech_may_run(language):
     text = Path(lexicon.__file__).with_name("sentences").joinpath(f"{language}.toml").read_text("utf-8")
-    spoken = {one.name: one for one in (*table._BASIC, *table._HOUSEHOLD) if Source.SPEECH in one.doors}
+    spoken = {one.name: one for one in (*table._BASIC, *table._HOUSEHOLD) if Source.SPEECH in one.sources}
     for command in tomllib.loads(text)["command"]:
         if command["action"] not in (STOP, NEVER_MIND, REPEAT):
             assert set(command.get("args", ())) <= set(spoken[command["action"]].arguments.__struct_fields__)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from device.api.control import server
-from device.api.control.server import MAX_CLIENTS, ControlServer
+from device.api import control as server
+from device.api.control import MAX_CLIENTS, ControlServer
 from device.messages.errors import EarshotError, UsageError
 from device.settings import paths as places
 from device.settings.load import load

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from device import __version__
-from device.api.control.server import ControlServer
+from device.api.control import ControlServer
 from device.cli import config
 from device.cli.main import COMMANDS, main
 

@@ -4,8 +4,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from device.api.doctor import Holder, check_up
 from device.diagnose.doctor.checks import run_all
+from device.diagnose.doctor.run import DoctorTarget, run_checks
 from device.diagnose.machine import Machine
 from device.settings.load import load
 from tests.support.daemon import flags
@@ -37,8 +37,8 @@ def findings(probes):
 
 def doctor(settings, machine=None, tests=(), seconds=PATIENCE_S, tell=lambda _: None):
     deadline = time.monotonic() + seconds
-    with closing(Holder(settings, Path(settings.device.state_dir), deadline)) as holder:
-        return by_name(check_up(holder, deadline, tests, tell, machine)["checks"])
+    with closing(DoctorTarget(settings, Path(settings.device.state_dir), deadline)) as target:
+        return by_name(run_checks(target, deadline, tests, tell, machine)["checks"])
 
 
 def wrong(checks):

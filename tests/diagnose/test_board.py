@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from device.api.doctor import Holder, check_up
 from device.diagnose.doctor import host
 from device.diagnose.doctor.checks import attempt
+from device.diagnose.doctor.run import DoctorTarget, run_checks
 from device.diagnose.machine import Machine, user_name
 from device.messages.errors import Fault, ServiceError
 from device.settings import paths as places
@@ -82,10 +82,10 @@ NO_MICROPHONE = "There is no sound card with a free microphone. Plug one in."
 NO_CARD = "The sound card would not open ([Errno -9985] Device unavailable). Stop whatever holds it."
 
 
-class Daemon(Holder):
+class Daemon(DoctorTarget):
     """Answers as a daemon does whose card has that problem."""
 
-    problem = None
+    problem, problem_way = None, ""
     running = True
 
     def health(self):
@@ -93,7 +93,8 @@ class Daemon(Holder):
 
     def ask(self, what, args):
         user = {"pid": 99, "uid": UID, "groups": [UID]}
-        return {"user": user, "problem": self.problem, "muted": False, "silent": False, "channels": []}
+        card = {"problem": self.problem, "problem_way": self.problem_way}
+        return card | {"user": user, "muted": False, "silent": False, "channels": []}
 
 
 @pytest.fixture(scope="module")
@@ -117,9 +118,9 @@ def board(tmp_path, monkeypatch, services):
         monkeypatch.delenv("ALSA_CONFIG_PATH", raising=False)
         chosen = settings_of(services | {"audio.input": "Jabra", "audio.output": "jabra"} | dict(settings))
         deadline = time.monotonic() + PATIENCE_S
-        with closing(Daemon(chosen, Path(chosen.device.state_dir), deadline)) as holder:
-            vars(holder).update(daemon)
-            return by_name(check_up(holder, deadline, machine=machine)["checks"])
+        with closing(Daemon(chosen, Path(chosen.device.state_dir), deadline)) as target:
+            vars(target).update(daemon)
+            return by_name(run_checks(target, deadline, machine=machine)["checks"])
 
     return examine
 
@@ -171,7 +172,7 @@ def test_each_fault_is_named_alone(board, files, name, finding, command):
     ],
 )
 def test_a_microphone_that_does_not_open_gets_its_deeper_cause(board, files, wanted, code, words):
-    checks = board(files, {"audio.input": wanted}, problem=NO_MICROPHONE)
+    checks = board(files, {"audio.input": wanted}, problem=NO_MICROPHONE, problem_way="input")
     assert wrong(checks) == {"microphone": f"fail {code}"}
     assert words in checks["microphone"]["detail"] + checks["microphone"]["fix"]
     assert checks["speaker"]["status"] == "skip"
@@ -229,7 +230,7 @@ def test_a_local_model_that_is_late_fails_only_without_a_healthy_daemon(board, m
 
         return {"asr": probe, "tts": probe}
 
-    monkeypatch.setattr("device.api.doctor.service_probes", late)
+    monkeypatch.setattr("device.diagnose.doctor.run.service_probes", late)
     for running, status in ((True, "warn"), (False, "fail")):
         checks = board({}, {"tts.provider": "piper", "tts.url": ""}, running=running)
         assert (checks["asr"]["status"], checks["tts"]["status"]) == ("fail", status)
@@ -255,7 +256,7 @@ def test_inodes_are_missed_before_the_last_is_gone(total, free, lacking):
 )
 def test_a_real_disk_without_room(tmp_path, options, code):
     script = (
-        "import sys, pathlib; from device.diagnose import checks, host;"
+        "import sys, pathlib; from device.diagnose.doctor import checks, host;"
         "print(checks.attempt('disk', lambda: host.disk(pathlib.Path(sys.argv[1], 'state'))).code)"
     )
     inside = f'mount -t tmpfs -o {options} none "$0" || exit 77; exec "$1" -c "$2" "$0"'

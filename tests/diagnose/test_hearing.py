@@ -64,7 +64,9 @@ def hearing(cloud, tmp_path, defaults):
 
         heard = []
         threading.Thread(target=feed, daemon=True).start()
-        rig = CardTests(chosen, SimpleNamespace(problem=None), capture, Mixer(lambda _: None, reference))
+        rig = CardTests(
+            chosen, SimpleNamespace(problem=None, problem_way=""), capture, Mixer(lambda _: None, reference)
+        )
         sound = SoundChecks(chosen, Machine(Path(tmp_path)), rig.answer)
         try:
             yield SimpleNamespace(

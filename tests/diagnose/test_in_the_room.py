@@ -117,16 +117,15 @@ EXAMINE = """
 import json, sys, time
 from pathlib import Path
 import device.daemon
-from device.audio.virtual import VirtualCard
-from device.api.control.doctor import examine, handlers
-from device.runtime.pipeline import Pipeline
+from device.api.control import handlers_for
+from device.runtime.simulation import Simulation
 from device.settings.load import load
-pipeline = Pipeline(load(Path("/dev/null"), sys.argv[1:]).settings, VirtualCard(), print)
-pipeline.start()
-handlers(pipeline)
-assert not {"device.diagnose.doctor.checks", "device.api.doctor"} & sys.modules.keys()
-print(json.dumps(examine(pipeline)))
-pipeline.close()
+speaker = Simulation(load(Path("/dev/null"), sys.argv[1:]).settings).speaker
+speaker.start()
+handlers_for(speaker)
+assert not {"device.diagnose.doctor.checks", "device.diagnose.doctor.run"} & sys.modules.keys()
+print(json.dumps(speaker.doctor()))
+speaker.close()
 """
 
 

@@ -11,12 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from device.api.control.server import ControlServer
-from device.api.doctor import Inside, broker, service_probes
+from device.api.control import ControlServer
 from device.cli.doctor import render
 from device.diagnose.doctor.card_tests import CardTests
 from device.diagnose.doctor.checks import attempt, run_all
 from device.diagnose.doctor.network import NetworkChecks, _hosts
+from device.diagnose.doctor.run import InProcessTarget, broker, service_probes
 from device.settings.schema import Settings
 from device.settings.sections import AsrSettings
 from tests.diagnose.support import doctor, findings, lay_out, settings_of, wrong
@@ -174,7 +174,7 @@ def test_the_broker():
 
 def test_a_key_that_only_the_daemon_has_is_tried_by_the_daemon(cloud, tmp_path, defaults):
     values = keyed(cloud) | {"device.state_dir": tmp_path}
-    inside = Inside(CardTests(settings_of(values), None, None, None), {}, 0)
+    inside = InProcessTarget(CardTests(settings_of(values), None, None, None), dict)
     handlers = {
         "status": lambda _: {"state": "idle", "version": "1", "problems": []},
         "doctor": lambda args: inside.ask("service", args),

@@ -44,10 +44,10 @@ def test_a_reply_that_the_loop_failed_to_drop_blocks_no_other(victim, room, plai
 
 
 @slow
-def test_a_thread_that_cannot_be_mended_ends_the_daemon(victim, room):
+def test_a_thread_that_cannot_recover_ends_the_daemon(victim, room):
     speaker = victim({"vad.energy_gate": False})
     speaker.sabotage(hearing="raise", always=True)
-    assert room.command.wait(PATIENCE_S) == 1 and "cannot be mended" in speaker.log
+    assert room.command.wait(PATIENCE_S) == 1 and "cannot recover" in speaker.log
 
 
 @pytest.mark.parametrize("how", [signal.SIGSTOP, pytest.param(signal.SIGKILL, marks=slow)], ids=str)

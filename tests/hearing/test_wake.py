@@ -115,8 +115,10 @@ class Scripted:
     ],
 )
 def test_only_a_doubtful_word_is_checked_and_it_wakes_once(scores, surprise, checks, wakes):
-    check, asked, woke = WakeCheck(Scripted(scores), RingBuffer(32_000)), [], []
-    check.recogniser = lambda phrase, pcm: asked.append(phrase) or surprise
+    asked, woke = [], []
+    check = WakeCheck(
+        Scripted(scores), RingBuffer(32_000), lambda phrase, _: asked.append(phrase) or surprise
+    )
     for frame in range(1, 60):
         if (ago := check.wakes(np.zeros(512, np.int16), frame * 512)) is not None:
             woke.append(frame - ago // 512)

@@ -160,7 +160,7 @@ os.setuid({NOBODY})
 """
 SERVE = """
 import pathlib, sys
-from device.api.control.server import ControlServer
+from device.api.control import ControlServer
 ControlServer(pathlib.Path(sys.argv[1]), {"echo": lambda args: args}).start()
 print(flush=True)
 sys.stdin.read()

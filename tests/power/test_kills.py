@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from device.actions.schedule.entries import system_now
-from device.api.control.server import ControlServer
+from device.api.control import ControlServer
 from device.api.mqtt.commands import CommandDeduplicator
 from device.settings.load import load
 from device.system.mqtt.messages import CommandMessage

@@ -1,6 +1,7 @@
 """A day's use of the real daemon: waking, timers, mute, help and Chinese."""
 
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,11 @@ from gpiozero.pins.mock import MockFactory, MockPWMPin
 
 from device.actions import Source
 from device.api.buttons import buttons_for
+from device.audio.virtual import VirtualCard
 from device.messages.errors import EarshotError
 from device.runtime.simulation import Simulation
-from device.settings.load import load
+from device.runtime.speaker import Speaker, SpeakerHost
+from device.settings.load import Loaded, load
 from device.system.board.panel import Panel
 from tests.support.daemon import WAKE_WORD, through
 from tests.support.mosquitto import Mosquitto
@@ -126,21 +129,19 @@ def test_the_buttons_work_and_only_the_button_undoes_its_own_mute(tmp_path, defa
         assert until(done, 30)
         Device.pin_factory.pin(pin).drive_high()
 
-    with Simulation(settings, hear=False) as rehearsal:
-        pipeline, parts = rehearsal.pipeline, rehearsal.pipeline.parts
-        panel = Panel(settings.gpio, buttons_for(pipeline))
+    with Simulation(settings, hear=False) as simulation:
+        speaker = simulation.speaker
+        panel = Panel(settings.gpio, buttons_for(speaker))
         panel.start()
-        press(6, lambda: parts.volume.level > 80)
-        press(13, lambda: pipeline.state == "listening")
-        press(5, lambda: parts.mute.on and pipeline.state == "idle")
+        press(6, lambda: speaker.volume > 80)
+        press(13, lambda: speaker.state == "listening")
+        press(5, lambda: speaker.state == "muted")
         panel.close()
         with pytest.raises(EarshotError, match="button"):
-            parts.mute.set(False, Source.MQTT)
-    with Simulation(settings, hear=False) as rehearsal:
-        mute = rehearsal.pipeline.parts.mute
-        mute.restore()
-        mute.set(True, Source.CLI)
+            speaker.perform("mute", {"on": False}, Source.MQTT)
+    with closing(Speaker(Loaded(settings, {}), VirtualCard(), SpeakerHost())) as speaker:
+        speaker.perform("mute", {"on": True}, Source.SOCKET)
         with pytest.raises(EarshotError, match="button"):
-            mute.set(False, Source.CLI)
-        mute.set(False, Source.BUTTON)
-        assert not mute.on and rehearsal.pipeline.parts.volume.level > 80
+            speaker.perform("mute", {"on": False}, Source.SOCKET)
+        speaker.perform("mute", {"on": False}, Source.BUTTON)
+        assert not speaker.muted and speaker.volume > 80

@@ -13,7 +13,7 @@ def test_a_timer_that_falls_due_while_another_is_being_stopped_still_rings():
             closing.set()
             closed.wait(10)
 
-    ringer = Ringer(SimpleNamespace(ringing=lambda: due), SimpleNamespace(guard=guard), events.append)
+    ringer = Ringer(SimpleNamespace(ringing=lambda: due), SimpleNamespace(set_ringing=guard), events.append)
     stop, ring = (threading.Thread(target=ringer.follow) for _ in range(2))
     stop.start()
     assert closing.wait(10)

@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 
-from device.api.control import monitoring as watching
-from device.audio.virtual import VirtualCard
-from device.runtime.pipeline import Pipeline
+from device.actions import Source
+from device.runtime.simulation import Simulation
 from device.system.control import request
 from tests.support.daemon import EARSHOT, Daemon, flags, through
 from tests.support.room import until
@@ -73,19 +72,18 @@ def test_it_answers_and_lists_turns_on_a_bad_disk(room, plainly, tmp_path, defau
 
 
 def test_the_hooks_are_in_only_while_someone_watches(defaults, monkeypatch):
-    pipeline = Pipeline(defaults, VirtualCard(), lambda turn: None)
-    parts = pipeline.parts
+    speaker = Simulation(defaults).speaker
+    components = speaker._components
 
     def hooks():
-        return [pipeline.on_step, pipeline.recorder.on_summary, parts.capture.on_block, parts.ears.on_frame]
+        return [speaker._monitor.active, components.capture.on_block, components.hearing.on_frame]
 
-    look = watching.handlers(pipeline)["watch"]
     assert not any(hooks())
-    monkeypatch.setattr(watching, "LEASE_S", 0)
-    look({"cursor": ["rubbish"]})
+    monkeypatch.setattr("device.runtime.monitor.LEASE_S", 0)
+    speaker.perform("watch", {"cursor": "rubbish"}, Source.SOCKET)
     assert all(hooks())
     try:
-        pipeline.start(hear=False)
+        speaker.start(hear=False)
         assert until(lambda: not any(hooks()), 60)
     finally:
-        pipeline.close()
+        speaker.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from device.api.control.server import ControlServer
+from device.api.control import ControlServer
 from device.cli import update as command
 from device.cli.main import main
 from device.messages.errors import EarshotError, UsageError

@@ -27,9 +27,10 @@ import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
+from device.actions.management import CommandRefused
 from device.api.mqtt.configure import changes
 from device.api.mqtt.discovery import discovery
-from device.api.mqtt.envelope import CommandRefused, peek, unpack
+from device.api.mqtt.envelope import peek, unpack
 from device.messages import health
 from device.messages.errors import EarshotError
 from device.settings.schema import MqttSettings, Settings

@@ -38,16 +38,18 @@ class DrivenCard(Card):
         self._at = clock.now()
 
     def adopt(self, build: Callable[..., Any]) -> Callable[..., Any]:
-        """Stands in for the pipeline's class, to learn of the pipeline and its turns."""
+        """Stands in for the speaker's class, to learn of the speaker and its turns."""
 
-        def built(settings: Any, _: Card, on_turn: Callable[[Any], None], *rest: Any) -> Any:
-            def both(turn: Any) -> None:
+        def built(loaded: Any, _: Card, host: Any) -> Any:
+            def both(turn: Any, on_turn: Any = host.on_turn) -> None:
                 on_turn(turn)
                 self._turns.append(turn.document(True))
 
-            self._pipeline = build(settings, self, both, *rest)
-            self._pipeline.parts.capture.taps.append(lambda *_: self._heard.put(None))
-            return self._pipeline
+            host.on_turn = both
+            self._speaker = speaker = build(loaded, self, host)
+            self._pipeline, self._components = speaker._pipeline, speaker._components
+            self._components.capture.taps.append(lambda *_: self._heard.put(None))
+            return speaker
 
         return built
 
@@ -79,7 +81,7 @@ class DrivenCard(Card):
         self._ports.capture(sound.tobytes(), CardFormat(RATE, 1), 0.0)
         self._loud += bool(self._ports.render(PLAYED, 0.0).strip(b"\0"))
         self._heard.get()
-        self._pipeline.post(Tick())  # the loop's own wait is in real time
+        self._speaker._events.post(Tick())  # the loop's own wait is in real time
         self._clock.wake()
 
     def _say(self) -> dict[str, Any]:
@@ -89,7 +91,7 @@ class DrivenCard(Card):
             self._block(speech)
         deadline = self._clock.now() + OUTCOME_WITHIN_S
         while pipeline.state != "idle" and self._clock.now() < deadline:
-            if pipeline.parts.mixer.has_plenty or self._clock.now() >= self._at + BLOCK_S:
+            if self._speaker.well_buffered or self._clock.now() >= self._at + BLOCK_S:
                 self._block()
             else:
                 select.select([], [], [], POLL_S)
@@ -110,7 +112,7 @@ class DrivenCard(Card):
     def _age(self, seconds: float) -> int:
         """Count the samples that were jumped over: after 37 hours, their positions outgrow 31 bits."""
         select.select([], [], [], 0.2)  # for the hearing thread to finish its block
-        ring, detector = self._pipeline.parts.capture.ring, self._pipeline.parts.ears.detector
+        ring, detector = self._components.capture.ring, self._components.detector
         ring.skip_to(ring.end + round(seconds * RATE))
         detector.position = ring.end
         return int(ring.end)
@@ -120,7 +122,7 @@ def main() -> None:
     import_module("paho.mqtt.client")  # it binds the real clock, which the broker keeps too
     card = DrivenCard(FastClock(), np.frombuffer(Path(sys.argv[1]).read_bytes(), np.int16))
     daemon: Any = import_module("device.daemon")
-    daemon.Pipeline = card.adopt(daemon.Pipeline)
+    daemon.Speaker = card.adopt(daemon.Speaker)
     sys.exit(import_module("device.cli.main").main(["run", *sys.argv[2:]]))
 
 

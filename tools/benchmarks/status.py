@@ -17,7 +17,7 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from device.api.control.server import ControlServer
+from device.api.control import ControlServer
 from device.system.board.host import figures
 
 TARGET = 5

@@ -11,10 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import mean, quantiles
-from types import SimpleNamespace
-from typing import Any
 
-from device.backends.base import RecognitionInfo
+from device.audio.ring_buffer import RingBuffer
+from device.backends.base import RecognitionInfo, TextStore
 from device.diagnose.tracing import format as traces
 from device.diagnose.tracing.replay import opening
 from device.messages.replying import Report
@@ -33,11 +32,11 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=100)
     args = parser.parse_args()
     trace = traces.parse(traces.read(args.trace), str(args.trace))
-    parts: Any = SimpleNamespace(backend=SimpleNamespace(recognition=lambda: RecognitionInfo("local", 0)))
+    sources = (lambda: RecognitionInfo("local", 0), TextStore(), RingBuffer(1))
     deciding, tracing = [], []
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(args.turns):
-            recorder = TraceRecorder(parts, Path(folder), "bench", PrivacySettings)
+            recorder = TraceRecorder(Path(folder), "bench", PrivacySettings(), *sources)
             core, policy, events = opening(trace)
             recorder.start(core, policy)
             for step, event in zip(trace.steps, events, strict=True):

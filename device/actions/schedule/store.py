@@ -27,6 +27,9 @@ class ScheduleStore:
         self._document = Document(Path(settings.device.state_dir, "schedule"), Schedule)
         self._ringing: list[str] = []
 
+    def reconfigure(self, settings: Settings) -> None:
+        self.settings = settings.timers
+
     @property
     def saved(self) -> bool:
         return self._document.saved

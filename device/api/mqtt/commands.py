@@ -1,4 +1,4 @@
-"""Takes commands from `cmd`, runs each once even across a restart, and publishes its result."""
+"""Runs each command from `cmd` once, even across a restart, and publishes its result."""
 
 import hashlib
 import logging
@@ -8,11 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from device.api.mqtt.envelope import CommandRefused, peek, unpack
+from device.actions.management import CommandRefused, Ongoing, missed
+from device.api.mqtt.envelope import peek, unpack
 from device.api.mqtt.link import MqttLink, RateLimit
 from device.messages.errors import EarshotError, UsageError
 from device.settings.schema import DeviceSettings
@@ -26,16 +27,25 @@ from device.system.mqtt.messages import (
 )
 from device.system.store.document import Document
 
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 64  # in each lane
+BURST, PER_S = 60, 2  # a rate limit, since each command is a write to the flash card
+CLOCK_SLACK_S = 300
 MOST_IDS = 500  # unsigned ones, and as many signed: a flood of the first cannot push out the second
 LARGEST_RESULT_BYTES = 400
 
 
 class SeenCommand(msgspec.Struct, array_like=True):
+    """A command that has been accepted, and its result once that is known."""
+
     expires: float = 0
     result: Result | None = None
 
 
 class SeenCommands(msgspec.Struct):
+    """The stored commands, by the hash of their id."""
+
     version: Literal[1] = 1
     unsigned: dict[str, SeenCommand] = {}
     signed: dict[str, SeenCommand] = {}
@@ -47,18 +57,18 @@ def _key(command_id: object) -> str:
 
 
 class CommandDeduplicator:
-    """One write for each command, before it runs. Its result follows with the next write."""
+    """Saves each command's id before it runs, so that it runs once. Its result goes with the next write."""
 
     def __init__(self, state_dir: Path) -> None:
         self._document = Document(state_dir / "commands", SeenCommands)
         self._results: dict[str, Result] = {}
 
     def take(self, command: CommandMessage, signed: bool) -> Result | None:
-        """None if it is new, else what came of it the first time."""
+        """None if the command is new, else its first result."""
         key = _key(command.id)
         with self._document.editing() as taken:
             if entry := taken.signed.get(key) or taken.unsigned.get(key):
-                why = "This id was taken before, but the speaker stopped before it noted the outcome."
+                why = "This id was accepted before, but the speaker stopped before it saved the result."
                 result = self._results.get(key) or entry.result or refused(command.id, "interrupted", why)
                 return msgspec.structs.replace(result, id=command.id, repeated=True)
             expires = command.expires_at.timestamp() if signed and command.expires_at else 0
@@ -91,40 +101,12 @@ class CommandDeduplicator:
                 entry.result = result
 
 
-log = logging.getLogger(__name__)
-
-MOST_WAITING = 64  # in each lane
-BURST, PER_S = 60, 2  # each command is a write to the flash card
-CLOCK_SLACK_S = 300
-
-T = TypeVar("T")
-
-
-class Ongoing(NamedTuple):
-    """A result for now. Each of the `steps` gives a later one if it fails, or if it has a result to give."""
-
-    result: dict[str, Any]
-    steps: Mapping[Future[None], dict[str, Any] | None]
-
-
 class Handler(NamedTuple):
     """How one action is carried out. `run` gets the arguments, and whether they are signed."""
 
     run: Callable[[dict[str, Any], bool], dict[str, Any] | Ongoing]
     lane: str = "quick"  # those of one lane run in order, and no lane waits for another
-    late: Callable[[dict[str, Any], bool], dict[str, Any]] | None = None  # if it was not sent while online
-
-
-def arguments(args: Mapping[str, Any], kind: type[T]) -> T:
-    try:
-        return msgspec.convert(args, kind, strict=False)
-    except msgspec.ValidationError as error:
-        fields = ", ".join(getattr(kind, "__struct_fields__", ())) or "no arguments"
-        raise UsageError(f"Wrong arguments: {str(error)[:200]}.", f"It takes {fields}.") from None
-
-
-def missed() -> CommandRefused:
-    return CommandRefused("expired", "The speaker was offline or starting when this was sent.", "Send anew.")
+    late: Callable[[dict[str, Any], bool], dict[str, Any] | Ongoing] | None = None  # if it waited offline
 
 
 def _check_time(command: CommandMessage, signed: bool) -> None:
@@ -136,7 +118,7 @@ def _check_time(command: CommandMessage, signed: bool) -> None:
     left_s, clock = (command.expires_at - now).total_seconds(), f"{now:%Y-%m-%dT%H:%M:%SZ}"
     if left_s <= 0:
         raise CommandRefused(
-            "expired", f"The command has expired: this speaker's clock says {clock}.", "Send anew."
+            "expired", f"The command has expired: this speaker's clock says {clock}.", "Send it again."
         )
     if signed and left_s > LONGEST_SIGNED_LIFE_S + CLOCK_SLACK_S:
         cause = f"A signed command may live for a day at most, and this speaker's clock says {clock}."
@@ -149,6 +131,8 @@ def _failure(command_id: str | int | None, error: EarshotError) -> Result:
 
 
 class CommandRunner:
+    """Checks, rate-limits and queues each command, runs it in its lane, and publishes the result."""
+
     def __init__(
         self,
         device: DeviceSettings,
@@ -159,13 +143,16 @@ class CommandRunner:
     ) -> None:
         self._device, self._keys, self._handlers = device, keys, handlers
         self._link, self._on_done = link, on_done
-        self._ledger = CommandDeduplicator(Path(device.state_dir))
-        self._paces = {signed: RateLimit(BURST, PER_S) for signed in (False, True)}
+        self._seen = CommandDeduplicator(Path(device.state_dir))
+        self._rate_limits = {signed: RateLimit(BURST, PER_S) for signed in (False, True)}
         self._lanes = {one.lane: ThreadPoolExecutor(1, f"cmd-{one.lane}") for one in handlers.values()}
         self._lock = threading.Lock()
         self._open: dict[str, tuple[CommandMessage, str]] = {}  # by id, with its lane
         self._ongoing: dict[Future[None], str | int] = {}  # the command's id, by step
         self._closed = False
+
+    def reconfigure(self, device: DeviceSettings) -> None:
+        self._device = device
 
     def busy(self, lane: str | None = None) -> bool:
         """Whether a command still waits for its result."""
@@ -177,7 +164,7 @@ class CommandRunner:
             if retained:
                 cause = "A retained command would run again at every connection."
                 raise CommandRefused(
-                    "retained", cause, "Clear it with an empty retained message, and send it plainly."
+                    "retained", cause, "Clear it with an empty retained message, and send it without retain."
                 )
             self._admit(*unpack(payload, CommandMessage, self._device, self._keys), late)
         except CommandRefused as refusal:
@@ -190,11 +177,11 @@ class CommandRunner:
             self._closed, unfinished, self._open = True, self._open, {}
             ongoing, self._ongoing = set(self._ongoing.values()), {}
         for command_id in (*(command.id for command, _ in unfinished.values()), *ongoing):
-            self._ledger.note(result := refused(command_id, "interrupted", "The speaker is stopping."))
+            self._seen.note(result := refused(command_id, "interrupted", "The speaker is stopping."))
             self._link.deliver("result", result)
         for lane in self._lanes.values():
             lane.shutdown(wait=False, cancel_futures=True)
-        self._ledger.close()
+        self._seen.close()
 
     def _admit(self, command: CommandMessage, signed: bool, late: bool) -> None:
         _check_time(command, signed)
@@ -209,16 +196,16 @@ class CommandRunner:
             if str(command.id) in self._open:  # its one result is still to come
                 return
             waiting = sum(lane == handler.lane for _, lane in self._open.values())
-            if self._closed or waiting >= MOST_WAITING or not self._paces[signed].take():
+            if self._closed or waiting >= MOST_WAITING or not self._rate_limits[signed].take():
                 raise CommandRefused("busy", "Too many commands have come at once.", "Send it again later.")
             self._open[str(command.id)] = (command, handler.lane)
-            self._lanes[handler.lane].submit(self._carry_out, command, signed, handler)
+            self._lanes[handler.lane].submit(self._run, command, signed, handler)
 
-    def _carry_out(self, command: CommandMessage, signed: bool, handler: Handler) -> None:
+    def _run(self, command: CommandMessage, signed: bool, handler: Handler) -> None:
         earlier, outcome = None, Ongoing({}, {})
         try:
             _check_time(command, signed)  # it may have waited
-            earlier = self._ledger.take(command, signed)
+            earlier = self._seen.take(command, signed)
             if not earlier:
                 answer = handler.run(command.args or {}, signed)
                 outcome = answer if isinstance(answer, Ongoing) else Ongoing(answer, {})
@@ -229,7 +216,7 @@ class CommandRunner:
             log.exception("The command %s failed", command.action)
             result = refused(command.id, "failed", "Earshot failed to carry it out. Its log has the details.")
         if not earlier:
-            self._ledger.note(result)
+            self._seen.note(result)
             log.info("Command %s (%s): %s", command.action, command.id, result.code or "done")
         with self._lock:  # so that whoever finds the lane free knows that the result is on its way
             if self._open.pop(str(command.id), None):
@@ -249,5 +236,5 @@ class CommandRunner:
             result = succeeded(command_id, later)
         else:
             return
-        self._ledger.note(result)
+        self._seen.note(result)
         self._link.deliver("result", result)

@@ -1,4 +1,4 @@
-"""Opens what arrives on `cmd` and `wanted`, signed or not."""
+"""Parses the messages on `cmd` and `wanted`, and checks their signature and target."""
 
 import re
 from collections.abc import Callable, Collection
@@ -7,21 +7,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from device.actions.management import CommandRefused
 from device.messages.bounds import check_nesting
-from device.messages.errors import EarshotError
 from device.settings.schema import DeviceSettings
 from device.system.crypto.signing import Signed, Untrusted, verify
 from device.system.mqtt.messages import EVERYONE, MAX_INCOMING_BYTES, CommandMessage, Wanted
 
 M = TypeVar("M", CommandMessage, Wanted)
 _BOM = b"\xef\xbb\xbf"
-
-
-class CommandRefused(EarshotError):
-    """`code` is for programs, and goes into the result."""
-
-    def __init__(self, code: str, cause: str, fix: str = "") -> None:
-        super().__init__(cause, fix, code)
 
 
 def _decode(payload: bytes, kind: Any) -> Any:
@@ -51,7 +44,7 @@ def peek(payload: bytes, name: str) -> str | int | None:
 def unpack(
     payload: bytes, kind: type[M], device: DeviceSettings, keys: Callable[[], Collection[str]]
 ) -> tuple[M, bool]:
-    """The message, and whether the fleet signed it. Raises Refusal."""
+    """The message, and whether the fleet signed it. Raises CommandRefused."""
     if len(payload) > MAX_INCOMING_BYTES:
         cause = f"The message has {len(payload):,} bytes, and may have {MAX_INCOMING_BYTES:,}."
         raise CommandRefused("oversized", cause, "Send less at once.")

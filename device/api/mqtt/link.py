@@ -2,8 +2,6 @@
 
 import hashlib
 import logging
-import os
-import queue
 import threading
 import time
 from collections import deque
@@ -18,7 +16,7 @@ from paho.mqtt.client import MQTTMessage
 from device.messages.errors import EarshotError
 from device.settings.schema import MqttSettings, Settings
 from device.system.mqtt import messages
-from device.system.mqtt.client import CHECK_ADDRESS, MqttClient
+from device.system.mqtt.client import MqttClient
 
 
 class RateLimit:
@@ -47,7 +45,6 @@ MAX_QUEUED = 100  # turns, and as many results, while offline; the oldest go fir
 MAX_PAYLOAD_BYTES = 256 * 1024
 # Reading takes the interpreter from the speech threads, so a flood waits at the broker instead.
 READ_BURST, READS_PER_S, BYTES_A_READ = 100, 100, 4096
-PROBE_TIMEOUT_S = 5.0
 CONFIRM_TIMEOUT_S = 2.0  # someone is waiting for a spoken answer
 BACKLOG_GAP_S = 0.2  # a broker sends what has waited in batches, and marks no end
 
@@ -226,20 +223,3 @@ def _encode(message: object) -> bytes | None:
         log.error("An MQTT message of %d bytes is too long, and was dropped", len(payload))
         return None
     return payload
-
-
-def probe(settings: Settings) -> None:
-    """Log in and leave, under an id of its own and with no will, so a running daemon notices nothing."""
-    if not settings.mqtt.url:
-        raise EarshotError("MQTT is off.", "Set mqtt.url.")
-    outcomes: queue.SimpleQueue[EarshotError | None] = queue.SimpleQueue()
-    session = MqttClient(settings.mqtt, f"earshot-probe-{os.urandom(4).hex()}", outcomes.put)
-    session.start()
-    try:
-        failure = outcomes.get(timeout=PROBE_TIMEOUT_S)
-    except queue.Empty:
-        failure = EarshotError(f"{session.name} did not answer within {PROBE_TIMEOUT_S:g} s.", CHECK_ADDRESS)
-    finally:
-        session.close()
-    if failure:
-        raise failure

@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import inf
@@ -13,31 +13,39 @@ from typing import Any
 import msgspec
 
 from device import __version__
-from device.api.mqtt.actions import actions
-from device.api.mqtt.commands import CommandRunner, Handler, arguments
+from device.actions import Source
+from device.actions.management import Document, Ongoing, unsigned
+from device.actions.registry import Action, actions_for, parse_arguments
+from device.api.mqtt.commands import CommandRunner, Handler
 from device.api.mqtt.configure import RemoteSettings
 from device.api.mqtt.discovery import discovery
-from device.api.mqtt.envelope import CommandRefused, peek, unpack
+from device.api.mqtt.envelope import peek, unpack
 from device.api.mqtt.link import MqttLink, RateLimit, Subscription
 from device.messages.errors import EarshotError
 from device.messages.health import UpdateState
 from device.messages.release_version import newer
-from device.runtime.health.report import HealthReporter
-from device.runtime.pipeline import Pipeline
-from device.runtime.reconfigure.reload import Reloader
+from device.runtime.speaker import Speaker
 from device.settings.schema import Settings
 from device.system.crypto.keys import trusted_keys
 from device.system.mqtt import messages
 from device.system.mqtt.messages import SCHEMA, Claim, Configure, UpdateArguments, Wanted
 from device.update.client import Updates
 
-REMEMBER_S = 300.0  # twins take turns at the broker, a minute apart at most
+log = logging.getLogger(__name__)
+
+WANTED_BURST, WANTED_PER_S = 10, 0.2  # a rate limit, since each may be a write to the flash card
+UPDATE_AGAIN_S = 900.0
+DUPLICATE_SHOWN_S = 300.0  # two speakers with one id disconnect each other, a minute apart at most
+CATCH_UP_S = 2.0
+_UPDATE_OVER = ("idle", "done", "failed", "rolled_back")
+_KEEP_CONNECTION = ("mqtt.health_interval_s", "mqtt.discovery", "mqtt.discovery_prefix")
 
 
 class DuplicateIdDetector:
-    """`boots` are this speaker's latest, the present one last: a broker may restore an earlier claim."""
+    """Notices another speaker with the same device.id, by its claim on the `claim` topic."""
 
     def __init__(self, boots: Sequence[str]) -> None:
+        """`boots` are this speaker's latest, the present one last: a broker may restore an earlier claim."""
         self._boots, self.claim = boots, Claim(SCHEMA, boots[-1])
         self._claimed, self._seen_at = False, -inf
         self.echoed = False  # on this connection, so the broker lets us both write and read
@@ -54,57 +62,34 @@ class DuplicateIdDetector:
 
     @property
     def found(self) -> bool:
-        return time.monotonic() - self._seen_at < REMEMBER_S
-
-
-log = logging.getLogger(__name__)
-
-WANTED_BURST, WANTED_PER_S = 10, 0.2  # each may be a write to the flash card
-UPDATE_AGAIN_S = 900.0
-CATCH_UP_S = 2.0
-_UPDATE_OVER = ("idle", "done", "failed", "rolled_back")
-_KEEP_CONNECTION = ("mqtt.health_interval_s", "mqtt.discovery", "mqtt.discovery_prefix")
-
-
-def _check_release_sender(signed: bool) -> None:
-    """The file carries a signature too, but by then its address has been fetched."""
-    if not signed:
-        raise CommandRefused("needs_signature", "A release needs the fleet's signature.", "Sign the message.")
+        return time.monotonic() - self._seen_at < DUPLICATE_SHOWN_S
 
 
 class MqttService:
-    """`wake` asks for an early `tick`."""
+    """Publishes the speaker's health and turns, and takes commands and desired state from the broker."""
 
-    def __init__(self, settings: Settings, wake: Callable[[], None]) -> None:
-        self._settings, self._wake = settings, wake
+    def __init__(self, speaker: Speaker, wake: Callable[[], None]) -> None:
+        """`wake` asks for an early `tick`."""
+        self._speaker, self._wake, settings = speaker, wake, speaker.settings
         self.link = MqttLink(settings, self._on_connect)
+        self._duplicates = DuplicateIdDetector(speaker.boots)
+        self._remote = RemoteSettings(speaker, self._probation_problems)
+        handlers = {action.name: self._handler(action) for action in actions_for(Source.MQTT)}
+        self._commands = CommandRunner(settings.device, self._keys, handlers, self.link, wake)
         self._updates = Updates(settings)
         self._update = self._update_refused = UpdateState()
         self._release: UpdateArguments | None = None
         self._release_at = 0.0
         self._wanted: bytes | None = None  # only the latest matters
-        self._wanted_pace = RateLimit(WANTED_BURST, WANTED_PER_S)
+        self._wanted_limit = RateLimit(WANTED_BURST, WANTED_PER_S)
         self._wanted_lane, self._lock = ThreadPoolExecutor(1, "wanted"), threading.Lock()
-        self._reconnect = self._fresh = False
+        self._reconnect = self._health_due = False
         self._shown: object = None
         self._published_at, self._state, self._discovered = 0.0, "", ("", "")
 
-    def start(
-        self, pipeline: Pipeline, health: HealthReporter, tuner: Reloader, boots: Sequence[str]
-    ) -> None:
-        self._pipeline, self._health, self._twins = pipeline, health, DuplicateIdDetector(boots)
-        self._remote = RemoteSettings(self._settings, tuner, self._signs)
-        handlers = actions(pipeline, health, tuner) | {
-            "configure": Handler(self._configure, "settings"),
-            "update": Handler(self._begin_update),
-        }
-        self._keys = partial(trusted_keys, self._settings)
-        self._commands = CommandRunner(self._settings.device, self._keys, handlers, self.link, self._wake)
-        tuner.on_change = self._on_change
-        health.sources.append(self._problems)
-        health.fleet = self._facts
+    def start(self) -> None:
         self._listen()
-        self.link.start(msgspec.structs.replace(self._settings.mqtt), online=False)
+        self.link.start(online=False)
 
     def catch_up(self) -> None:
         """Before the microphone opens, since a mute may be waiting at the broker."""
@@ -121,7 +106,7 @@ class MqttService:
         """A restart or a new connection now would lose the result of the command that asked for it."""
         return self._commands.busy("settings")
 
-    def show(self, state: str) -> None:
+    def on_state(self, state: str) -> None:
         """For Home Assistant: a whole health document at each change would be too much."""
         if state != self._state and self._settings.mqtt.discovery:
             self._state = state
@@ -129,57 +114,87 @@ class MqttService:
 
     def on_turn(self, document: dict[str, Any]) -> None:
         self.link.deliver("turn", document)
-        self._fresh = True
-        self._wake()
+        self._publish_health_soon()
 
     def tick(self) -> None:
         self._remote.tick()
         if self._reconnect and not self.busy():
-            self._reconnect = self._twins.echoed = False
+            self._reconnect = self._duplicates.echoed = False
             self.link.close()
-            self.link.start(msgspec.structs.replace(self._settings.mqtt))
-        now, parts = time.monotonic(), self._pipeline.parts
+            self.link.start(self._settings.mqtt)
+        now, speaker = time.monotonic(), self._speaker
         if (release := self._release) and now > self._release_at:
             self._release_at = now + UPDATE_AGAIN_S
             self._want_release(release)
-        codes = [code for code, _ in self._health.problems()]
-        if self._fresh or self._update.state not in _UPDATE_OVER:  # only then, since it reads a file
+        codes = [code for code, _ in speaker.problems()]
+        if self._health_due or self._update.state not in _UPDATE_OVER:  # only then, since it reads a file
             self._update = self._update_state()
-        controls = (parts.mute.on, parts.volume.level, parts.household.help.calling)
+        controls = (speaker.muted, speaker.volume, speaker.calling_for_help)
         shown = (codes, controls, self._remote.pushes.status(), self._update)
         due = now >= self._published_at + self._settings.mqtt.health_interval_s
-        if self.link.connected and (due or self._fresh or shown != self._shown):
-            self._fresh, self._shown, self._published_at = False, shown, now
+        if self.link.connected and (due or self._health_due or shown != self._shown):
+            self._health_due, self._shown, self._published_at = False, shown, now
             self._discover()
-            self.link.send("health", self._health.document(), retain=True)
+            self.link.send("health", speaker.health(), retain=True)
 
-    def _problems(self) -> list[tuple[str, str]]:
-        twin = f"Another speaker also has the id {self._settings.device.id}. Give each its own device.id."
-        found = (("mqtt_down", self.link.error), ("duplicate_id", twin * self._twins.found))
+    def on_settings(self, changed: list[str]) -> None:
+        self._commands.reconfigure(self._settings.device)
+        self._updates.reconfigure(self._settings)
+        self._listen()
+        self._reconnect |= any(key.startswith("mqtt.") and key not in _KEEP_CONNECTION for key in changed)
+        self._publish_health_soon()
+
+    def problems(self) -> list[tuple[str, str]]:
+        same = f"Another speaker also has the id {self._settings.device.id}. Give each its own device.id."
+        found = (("mqtt_down", self.link.error), ("duplicate_id", same * self._duplicates.found))
         return [(code, message) for code, message in found if message]
 
-    def _signs(self) -> list[tuple[str, str]]:
-        """A broker takes a login that its ACL then ignores, and only the claim's echo shows that."""
-        unheard = self.link.connected and not self._twins.echoed
-        message = "The broker took the login, but passes no messages."
-        return self._health.problems() + [("mqtt_unheard", message)] * unheard
-
-    def _facts(self) -> dict[str, Any]:
+    def fleet_health(self) -> Document:
         return {
             "reconnects": max(0, self.link.connections - 1),
             "settings": self._remote.pushes.status(),
             "update": self._update_state(),
         }
 
+    def configure(self, args: Document, signed: bool) -> Document:
+        return self._remote.configure(parse_arguments("configure", args, Configure), signed)
+
+    def update(self, args: Document) -> Document:
+        self._request(parse_arguments("update", args, UpdateArguments))
+        return msgspec.structs.asdict(self._update_state())
+
+    @property
+    def _settings(self) -> Settings:
+        return self._speaker.settings
+
+    def _keys(self) -> Collection[str]:
+        return trusted_keys(self._settings)
+
+    def _handler(self, action: Action[Any, Any]) -> Handler:
+        def run(args: Document, signed: bool, late: bool = False) -> Document | Ongoing:
+            return self._speaker.perform(action.name, args, Source.MQTT, signed=signed, late=late, fleet=self)
+
+        return Handler(run, action.lane, partial(run, late=True) if action.runs_late else None)
+
+    def _publish_health_soon(self) -> None:
+        self._health_due = True
+        self._wake()
+
+    def _probation_problems(self) -> list[tuple[str, str]]:
+        """A broker may accept a login that its ACL then ignores, and only the claim's echo shows that."""
+        unheard = self.link.connected and not self._duplicates.echoed
+        message = "The broker accepted the login, but passes no messages."
+        return self._speaker.problems() + [("mqtt_unheard", message)] * unheard
+
     def _listen(self) -> None:
-        device, on_ack = self._settings.device, self._pipeline.parts.household.help.on_ack
+        device, on_ack = self._settings.device, self._speaker.acknowledge_help
         own, on_command = partial(messages.topic, device.id), self._commands.on_message
         command = Subscription(on_command, as_published=True, late=partial(on_command, late=True))
         self.link.listen(
             {
                 own("cmd"): command,
                 own("wanted"): Subscription(self._on_wanted),
-                own("claim"): Subscription(self._twins.on_claim),
+                own("claim"): Subscription(self._duplicates.on_claim),
                 own("help/ack"): Subscription(
                     lambda payload, retained: None if retained else on_ack(payload)
                 ),
@@ -188,16 +203,9 @@ class MqttService:
         )
 
     def _on_connect(self) -> None:
-        self._twins.echoed, self._state, self._discovered = False, "", (self._discovered[0], "")
-        self.link.send("claim", self._twins.claim, retain=True)
-        self._fresh = True
-        self._wake()
-
-    def _on_change(self, keys: list[str]) -> None:
-        self._listen()
-        self._reconnect |= any(key.startswith("mqtt.") and key not in _KEEP_CONNECTION for key in keys)
-        self._fresh = True
-        self._wake()
+        self._duplicates.echoed, self._state, self._discovered = False, "", (self._discovered[0], "")
+        self.link.send("claim", self._duplicates.claim, retain=True)
+        self._publish_health_soon()
 
     def _discover(self) -> None:
         device, mqtt = self._settings.device, self._settings.mqtt
@@ -208,9 +216,6 @@ class MqttService:
         if not topic or new == old or self.link.publish(*new, True):
             self._discovered = new
 
-    def _configure(self, args: dict[str, Any], signed: bool) -> dict[str, Any]:
-        return self._remote.configure(arguments(args, Configure), signed)
-
     def _on_wanted(self, payload: bytes, _: bool) -> None:
         with self._lock:
             if self._wanted is None:
@@ -218,13 +223,13 @@ class MqttService:
             self._wanted = payload
 
     def _take_wanted(self) -> None:
-        self._wanted_pace.wait()
+        self._wanted_limit.wait()
         with self._lock:
             payload, self._wanted = self._wanted or b"", None
         try:
             wanted, signed = unpack(payload, Wanted, self._settings.device, self._keys)
-            if wanted.release:
-                _check_release_sender(signed)
+            if wanted.release and not signed:  # the file is signed too, but its URL would be fetched first
+                raise unsigned("A release")
             # First, since settings that this release refuses may be meant for that one.
             if signed and self._remote.pushes.is_latest(wanted) and wanted.release != self._release:
                 self._release, self._release_at, self._update_refused = wanted.release, 0.0, UpdateState()
@@ -236,14 +241,12 @@ class MqttService:
             log.exception("The wanted settings could not be handled")
         self._wake()
 
-    def _begin_update(self, args: dict[str, Any], signed: bool) -> dict[str, Any]:
-        _check_release_sender(signed)
-        self._request(arguments(args, UpdateArguments))
-        return msgspec.structs.asdict(self._update_state())
-
     def _request(self, release: UpdateArguments) -> None:
         self._updates.request(release.version, release.url)
-        self._update_refused, self._fresh = UpdateState(), self._fresh or release.version != __version__
+        self._update_refused, self._health_due = (
+            UpdateState(),
+            self._health_due or release.version != __version__,
+        )
 
     def _want_release(self, release: UpdateArguments) -> None:
         if newer(__version__, release.version):  # it has since been updated in another way
@@ -252,7 +255,7 @@ class MqttService:
             self._request(release)
         except EarshotError as error:
             self._update_refused = UpdateState("failed", release.version, str(error)[:500])
-            self._fresh = True
+            self._health_due = True
 
     def _update_state(self) -> UpdateState:
         status, refused = self._updates.status(), self._update_refused

@@ -56,7 +56,8 @@ class _Child:
             try:
                 self._devices[way] = {"detail": streams.check(settings.audio, way)}
             except EarshotError as error:
-                self._devices[way], card.problem = {"cause": error.cause, "fix": error.fix}, str(error)
+                self._devices[way] = {"cause": error.cause, "fix": error.fix}
+                card.problem, card.problem_way = str(error), error.code
         found = card.problem == Card.problem
         if found and capture.muted:
             card.problem = None  # and it stays shut

@@ -50,18 +50,19 @@ class CardTests:
         raise UsageError("`what` must be look, listen, loopback or service.")
 
     def _look(self) -> Document:
-        problem, channels = self.card.problem, []
+        problem, way, channels = self.card.problem, self.card.problem_way, []
         if not problem:
             try:
                 with Recording(self.capture) as recording:
                     recording.wait(LOOK_S * RATE)
                     channels = [asdict(channel) for channel in recording.channels()]
             except Fail as error:
-                problem = None if error.code == "muted" else str(error)
+                problem, way = None if error.code == "muted" else str(error), "input"
         listen = self.settings.listen
         return {
             "user": {"pid": os.getpid(), "uid": os.getuid(), "groups": [os.getgid(), *os.getgroups()]},
             "problem": problem,
+            "problem_way": way,
             "muted": self.capture.muted,
             "silent": not self.mixer.voice.gain,
             "channels": channels,

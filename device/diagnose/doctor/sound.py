@@ -1,6 +1,5 @@
 """Checks of the microphone and the speaker, from the answers of whoever holds the card."""
 
-import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -56,7 +55,7 @@ class SoundChecks:
         look, other = self._look(), "output" if way == "input" else "input"
         own, problem = look.get("devices", {}).get(way, {}), look["problem"]
         detail = own.get("detail", "in use by the running daemon")
-        if "cause" in own or (problem and not _is_only_about(other, problem)):
+        if "cause" in own or (problem and look.get("problem_way") != other):
             wanted, user = getattr(self._settings.audio, way), cards.CardUser(**look["user"])
             fix = f"{own.get('fix', '')} `sudo earshot setup` lists and tries the devices.".strip()
             deeper = None if "detail" in own else cards.explain(self._machine, way, wanted, user)
@@ -125,9 +124,3 @@ class SoundChecks:
 
 def _rest_skipped(results: list[Check], names: tuple[str, ...]) -> list[Check]:
     return results + [Check(name, "skip", "not reached") for name in names[len(results) :]]
-
-
-def _is_only_about(way: str, problem: str) -> bool:
-    words = {"input": r"microphone|\binput", "output": r"speaker|\boutput"}
-    first = re.sub(r'"[^"]*"', "", problem).partition(". ")[0]  # a device's name may hold either word
-    return [one for one, pattern in words.items() if re.search(pattern, first)] == [way]

@@ -1,4 +1,4 @@
-"""How often the daemon has started again, and why."""
+"""How often the daemon has restarted, and why."""
 
 import os
 from contextlib import suppress
@@ -12,9 +12,9 @@ from device.messages.health import Restarts
 from device.system.store.document import Document
 
 KERNEL_BOOT = Path("/proc/sys/kernel/random/boot_id")
-VERDICT_NAME = "service-result"  # the unit leaves $SERVICE_RESULT there
+RESULT_NAME = "service-result"  # the unit leaves $SERVICE_RESULT there
 MOST_BOOTS = 8
-_VERDICTS = {"watchdog": "watchdog", "oom-kill": "out_of_memory", "core-dump": "crash", "exit-code": "crash"}
+_REASONS = {"watchdog": "watchdog", "oom-kill": "out_of_memory", "core-dump": "crash", "exit-code": "crash"}
 
 
 class _Runs(msgspec.Struct):
@@ -35,11 +35,11 @@ def _read(path: Path) -> str:
 
 
 class RestartLog:
-    """Two writes for each run. Call `begin` only while holding the state directory."""
+    """The saved count of restarts by reason. Call `begin` only while holding the state directory."""
 
     def __init__(self, state_dir: Path) -> None:
-        self._document, self._verdict = Document(state_dir / "runs", _Runs), state_dir / VERDICT_NAME
-        self.boots = [os.urandom(6).hex()]  # this run's name is the last
+        self._document, self._result = Document(state_dir / "runs", _Runs), state_dir / RESULT_NAME
+        self.boots = [os.urandom(6).hex()]  # this run's id is the last
         self.restarts = Restarts()
 
     def begin(self) -> None:
@@ -52,7 +52,7 @@ class RestartLog:
             runs.boots, runs.release, runs.kernel_boot, runs.ended = self.boots, __version__, kernel_boot, ""
             self.restarts = Restarts(sum(runs.by_reason.values()), reason, dict(runs.by_reason))
         with suppress(OSError):
-            self._verdict.unlink()
+            self._result.unlink()
 
     def end(self, reason: str) -> None:
         with self._document.editing() as runs:
@@ -61,7 +61,7 @@ class RestartLog:
     def _why(self, runs: _Runs, kernel_boot: str) -> str:
         rebooted = kernel_boot != runs.kernel_boot
         if not runs.ended:
-            return _VERDICTS.get(_read(self._verdict), "power_loss" if rebooted else "killed")
+            return _REASONS.get(_read(self._result), "power_loss" if rebooted else "killed")
         if runs.ended == "stopped" and runs.release != __version__:
             return "update"
         return "reboot" if runs.ended == "stopped" and rebooted else runs.ended

@@ -1,6 +1,6 @@
-"""Builds a speaker's parts from new settings in a child, before the running one gives itself up for them.
+"""Builds the components from new settings in a child process, before the daemon restarts for them.
 
-That fetches their models too, and finds what loading cannot: an unknown voice, a wrong file of sentences.
+That fetches their models, and finds errors that parsing cannot: an unknown voice, a bad sentences file.
 """
 
 import json
@@ -19,7 +19,7 @@ from device.settings.schema import Settings
 LONGEST_S = 600
 
 
-def vet(settings: Settings) -> None:
+def dry_run(settings: Settings) -> None:
     """Raises EarshotError."""
     command = [sys.executable, "-m", __name__]
     home = Path(__file__).parents[3]  # -m imports from the working folder, and ours may be anyone's
@@ -27,15 +27,15 @@ def vet(settings: Settings) -> None:
         done = subprocess.run(
             command, input=msgspec.json.encode(settings), capture_output=True, timeout=LONGEST_S, cwd=home
         )
-        verdict = json.loads(done.stdout.splitlines()[-1])
+        refusal = json.loads(done.stdout.splitlines()[-1])
     except subprocess.TimeoutExpired:
         cause = f"The new settings were not ready for use within {LONGEST_S} s."
         raise EarshotError(cause, "Fetch their models first, with `earshot models pull`.") from None
     except (OSError, ValueError, IndexError):
         cause = "Earshot crashes with the new settings."
         raise EarshotError(cause, "To see why, try them with `earshot ask --text hello`.") from None
-    if verdict:
-        raise UsageError(*verdict)
+    if refusal:
+        raise UsageError(*refusal)
 
 
 def _build(settings: Settings) -> None:
@@ -44,9 +44,8 @@ def _build(settings: Settings) -> None:
 
     ModelStore(settings.models).ensure(needed(settings))
     with tempfile.TemporaryDirectory() as scratch:
-        Components(
-            replace(settings, device=replace(settings.device, state_dir=scratch)), lambda _: None, None
-        )
+        settings = replace(settings, device=replace(settings.device, state_dir=scratch))
+        Components(settings, lambda _: None, lambda *_: False, lambda: None, lambda *_: None, simulated=True)
 
 
 def main() -> None:

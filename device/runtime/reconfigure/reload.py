@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec.structs import force_setattr
+from msgspec.structs import replace
 
 from device.messages.errors import EarshotError
-from device.runtime.pipeline import Pipeline
+from device.runtime.sound_state import MicrophoneMute
 from device.settings.load import Loaded
 from device.settings.schema import Settings
 from device.settings.secrets import secrets
@@ -20,11 +20,9 @@ from device.system.board import logs
 
 log = logging.getLogger(__name__)
 
-Load = Callable[[Mapping[str, Any] | None], Loaded]  # given values stand in for the fleet's stored ones
-
 LONGEST_WAIT_FOR_IDLE_S = 120.0
-REPLY_S = 0.3  # for whoever asked to get the answer first
-# The parts share the sections of the settings, and read these at each use. Any other needs a restart.
+REPLY_S = 0.3  # lets the reply to the request go out before the restart
+# `Speaker` hands these to the `reconfigure` method of whatever uses them. Any other needs a restart.
 LIVE = (
     *("device.name", "device.groups", "audio.volume", "audio.quiet_*", "audio.dead_after_s"),
     *("audio.keep_awake*", "listen.chime", "listen.command_wait_s", "listen.follow_up_s"),
@@ -37,9 +35,11 @@ _FILES = ("commands.file", "network.ca_file", "mqtt.ca_file", "mqtt.cert_file")
 
 
 class ReloadPlan(NamedTuple):
+    """New settings that have passed their checks, and which of them apply `live` or `later`."""
+
     loaded: Loaded
     state: dict[str, Any]
-    changed: list[str]  # since the plan before
+    changed: list[str]  # since the previous plan
     live: list[str]
     later: list[str]
 
@@ -59,17 +59,30 @@ def _state(settings: Settings) -> dict[str, Any]:
     return state
 
 
-class Reloader:
-    """Hold `lock` from `prepare` to `apply`."""
+def _with_values(settings: Settings, source: Settings, keys: list[str]) -> Settings:
+    """A copy of `settings` that has the values of `source` for those keys."""
+    for section, name in (key.split(".") for key in keys):
+        changed = replace(getattr(settings, section), **{name: getattr(getattr(source, section), name)})
+        settings = replace(settings, **{section: changed})
+    return settings
 
-    def __init__(self, pipeline: Pipeline, loaded: Loaded, load: Load) -> None:
-        self._pipeline, self._load = pipeline, load
+
+class Reloader:
+    """Applies new settings, at once or by a restart. Hold `lock` from `prepare` to `apply`."""
+
+    def __init__(
+        self,
+        loaded: Loaded,
+        load: Callable[[Mapping[str, Any] | None], Loaded],
+        reconfigure: Callable[[Settings, list[str]], None],
+        mute: MicrophoneMute,
+    ) -> None:
+        self._settings, self._load, self._reconfigure, self._mute = loaded.settings, load, reconfigure, mute
         self._running = _state(loaded.settings)
         self._latest, self._secrets = dict(self._running), set(secrets(loaded.settings))
         self._ignored, self._bad_file = loaded.ignored, ""
         self._asked, self._needed, self._since = "", "", 0.0
         self.lock = threading.RLock()
-        self.on_change: Callable[[list[str]], None] = lambda _: None
 
     def problems(self) -> list[tuple[str, str]]:
         found = (("settings_ignored", self._ignored), ("settings_invalid", self._bad_file))
@@ -91,7 +104,7 @@ class Reloader:
         """Raises EarshotError. May take minutes if it has to fetch a model, but not for `proven` settings."""
         loaded = self._load(pushed)
         if loaded.ignored and not self._ignored and not proven:
-            raise EarshotError(f"The file does not go with the fleet's settings. {loaded.ignored}")
+            raise EarshotError(f"The file conflicts with the fleet's settings. {loaded.ignored}")
         state = _state(loaded.settings)
         differing = [key for key in state if state[key] != self._running[key]]
         live = [key for key in differing if any(fnmatchcase(key, pattern) for pattern in LIVE)]
@@ -100,31 +113,26 @@ class Reloader:
         later = [key for key in differing if key not in live]
         changed = [key for key in state if state[key] != self._latest[key]]
         if set(later) & set(changed) and not proven:
-            from device.runtime.reconfigure.dry_run import vet
+            from device.runtime.reconfigure.dry_run import dry_run
 
-            vet(loaded.settings)
+            dry_run(loaded.settings)
         return ReloadPlan(loaded, state, changed, live, later)
 
     def apply(self, plan: ReloadPlan, reason: str) -> None:
-        pipeline, new = self._pipeline, plan.loaded.settings
+        new = plan.loaded.settings
         self._secrets.update(secrets(new))
         logs.reconfigure(new.log.level, sorted(self._secrets))
-        for key in plan.live:
-            section, _, name = key.partition(".")
-            force_setattr(getattr(pipeline.settings, section), name, getattr(getattr(new, section), name))
-            self._running[key] = plan.state[key]
-        pipeline.retune()
-        if "audio.volume" in plan.live:
-            pipeline.parts.volume.set(new.audio.volume)
+        self._settings = _with_values(self._settings, new, plan.live)
+        self._running |= {key: plan.state[key] for key in plan.live}
         self._latest, self._ignored, self._bad_file = plan.state, plan.loaded.ignored, ""
         if not self.restart:
             self._since = time.monotonic()
         self._needed = reason if plan.later else ""
-        self.on_change(plan.live)
+        self._reconfigure(self._settings, plan.live)
         later = f" After a restart, when idle: {', '.join(plan.later)}." if plan.later else ""
         log.info("Settings changed: %s.%s", ", ".join(plan.live) or "none", later)
 
-    def ask_restart(self, reason: str) -> None:
+    def request_restart(self, reason: str) -> None:
         """Raises EarshotError if the speaker would not come back."""
         if self._would_unmute():
             raise EarshotError("Its mute could not be saved, and would be lost.", "Check the disk.")
@@ -134,12 +142,12 @@ class Reloader:
 
     @property
     def restart(self) -> str:
-        """Why one is waiting, if one is."""
+        """The reason for a pending restart, or an empty string."""
         return self._needed or self._asked
 
-    def restart_now(self) -> str:
-        """Why, if the time has come. The lock is then kept, so that no change is cut in half."""
-        quiet = self._pipeline.state in ("idle", "starting") and time.monotonic() - self._since > REPLY_S
+    def restart_due(self, idle: bool) -> str:
+        """The reason to restart now, if any. The lock then stays held, so that no change is interrupted."""
+        quiet = idle and time.monotonic() - self._since > REPLY_S
         due = self.restart and (quiet or time.monotonic() - self._since > LONGEST_WAIT_FOR_IDLE_S)
         if due and not self._would_unmute() and self.lock.acquire(blocking=False):
             if self.restart:
@@ -148,4 +156,4 @@ class Reloader:
         return ""
 
     def _would_unmute(self) -> bool:
-        return self._pipeline.parts.mute.would_be_lost(Path(self._pipeline.settings.device.state_dir))
+        return self._mute.would_be_lost(Path(self._settings.device.state_dir))

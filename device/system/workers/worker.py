@@ -26,7 +26,7 @@ class KernelTask(NamedTuple):
     used_s: float
 
 
-def read(pid: int | str, thread: int | None = None) -> KernelTask | None:
+def task_state(pid: int | str, thread: int | None = None) -> KernelTask | None:
     """Without `thread`, of all its threads together. None once it has gone."""
     held_up, ticks = False, None
     with suppress(OSError):
@@ -107,7 +107,7 @@ class Worker:
         _running.discard(self)
         self._kill()
 
-    def look(self, most_misses: int) -> bool:
+    def check(self, most_misses: int) -> bool:
         """Kill a child found frozen that many times in a row. Returns whether it is under suspicion."""
         process = self._process
         self._misses = self._misses + 1 if process and self._frozen(process.pid) else 0
@@ -121,7 +121,7 @@ class Worker:
         with suppress(ChildProcessError):
             if os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT):
                 return True
-        seen, task = self._seen, read(pid) if self._calling else None
+        seen, task = self._seen, task_state(pid) if self._calling else None
         self._seen = (self._calls, task.used_s) if task and not task.held_up else None
         return self._seen is not None and seen in (None, self._seen)
 

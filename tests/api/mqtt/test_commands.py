@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from device.actions.management import CommandRefused
 from device.api.mqtt import commands as ledger
 from device.api.mqtt import commands as module
 from device.api.mqtt import link as link_module
 from device.api.mqtt.commands import CommandRunner, Handler
-from device.api.mqtt.envelope import CommandRefused, peek, unpack
+from device.api.mqtt.envelope import peek, unpack
 from device.api.mqtt.link import MqttLink, Subscription
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
 from device.system.crypto.signing import new_signing_key, public_key, sign

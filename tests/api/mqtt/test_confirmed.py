@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from device.api.control import actions as controls
+from device.actions.management import SAY_WAIT_S
 from device.api.mqtt import link as link_module
 from device.api.mqtt.link import MqttLink
 from device.settings.schema import HelpSettings, MqttSettings
@@ -65,7 +65,7 @@ def running(defaults, tmp_path_factory):
     """Its only voice is an emulated service, which it gives up on only after `say` has answered."""
     with Mosquitto() as broker, Cloud() as cloud, CardRoom(SPEAKERPHONE) as room:
         cloud.deepgram.key = cloud.chat.key = cloud.speech.key = "a-key"
-        late_s = controls.SAY_WAIT_S + 1
+        late_s = SAY_WAIT_S + 1
         settings = through(cloud) | {
             "mqtt.url": broker.url,
             "tts.local_fallback": False,

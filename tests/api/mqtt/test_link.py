@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from device.api.mqtt import link as module
-from device.api.mqtt.link import MAX_QUEUED, MqttLink, Subscription, probe
+from device.api.mqtt.link import MAX_QUEUED, MqttLink, Subscription
+from device.diagnose.doctor import broker as doctor
+from device.diagnose.doctor.broker import probe_broker
 from device.messages.errors import EarshotError
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
 from device.system.mqtt import client as session
@@ -44,7 +45,7 @@ def until(condition):
 
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
-    monkeypatch.setattr(module, "PROBE_TIMEOUT_S", 60)
+    monkeypatch.setattr(doctor, "PROBE_TIMEOUT_S", 60)
 
 
 @pytest.fixture
@@ -71,8 +72,9 @@ def test_status_and_health_are_retained_and_turns_are_not(broker):
 
 def test_a_killed_daemon_goes_offline_by_its_will(broker):
     code = (
-        "import sys; from device.api.mqtt.link import Link; from device.settings.schema import *;"
-        "Link(Settings(device=Device(id='hall'), mqtt=MqttSettings(url=sys.argv[1])), int).start(); input()"
+        "import sys; from device.api.mqtt.link import MqttLink; from device.settings.schema import *;"
+        "settings = Settings(device=DeviceSettings(id='hall'), mqtt=MqttSettings(url=sys.argv[1]));"
+        "MqttLink(settings, int).start(); input()"
     )
     live = broker.subscribe()
     with subprocess.Popen([sys.executable, "-c", code, broker.url], stdin=subprocess.PIPE) as daemon:
@@ -106,7 +108,7 @@ def test_it_comes_back_after_a_restart_even_if_its_callback_fails(broker):
 
 def test_a_frozen_broker_holds_up_no_caller(broker, monkeypatch):
     monkeypatch.setattr(session, "KEEP_ALIVE_S", 3600)  # so that only the test's timeout would end a wait
-    monkeypatch.setattr(module, "PROBE_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(doctor, "PROBE_TIMEOUT_S", 0.2)
     with linked(broker.url) as link:
         until(lambda: link.connected)
         broker.freeze()
@@ -114,7 +116,7 @@ def test_a_frozen_broker_holds_up_no_caller(broker, monkeypatch):
             link.send("health", {"padding": "x" * 100_000}, retain=True)
             link.deliver("turn", {"id": 1})
         with pytest.raises(EarshotError, match="did not answer"):
-            probe(settings(broker.url))
+            probe_broker(settings(broker.url))
     assert not link.connected
 
 
@@ -122,7 +124,7 @@ def test_a_probe_does_not_disturb_the_daemon(broker):
     live = broker.subscribe()
     with linked(broker.url) as link:
         live.wait_for(STATUS)
-        probe(settings(broker.url))
+        probe_broker(settings(broker.url))
         link.deliver("turn", {"id": 1})
         live.wait_for(TURN)
         assert live.messages == [(STATUS, "online"), (TURN, {"id": 1})]
@@ -133,7 +135,7 @@ def test_tls_and_passwords_work_and_each_failure_is_named(tmp_path):
         good = {"username": "hall", "password": "p@ss", "ca_file": broker.ca_file}
         with linked(broker.url, **good):
             assert broker.subscribe().wait_for(STATUS) == "online"
-        probe(settings(broker.url.replace("//", "//hall:p%40ss@"), ca_file=broker.ca_file))
+        probe_broker(settings(broker.url.replace("//", "//hall:p%40ss@"), ca_file=broker.ca_file))
         for url, change, words in (
             (broker.url, {"password": "wrong"}, r"mqtt\.password"),
             (broker.url, {"ca_file": ""}, "not trusted"),
@@ -141,7 +143,7 @@ def test_tls_and_passwords_work_and_each_failure_is_named(tmp_path):
             (broker.url.replace("mqtts", "mqtt"), {}, "mqtts://"),
         ):
             with pytest.raises(EarshotError, match=words):
-                probe(settings(url, **good | change))
+                probe_broker(settings(url, **good | change))
         broker.stop()
         with linked(broker.url, **good) as link:
             until(lambda: "Connection refused" in link.error)
@@ -160,13 +162,15 @@ def test_a_client_certificate_works_from_files_or_in_place():
         ca = {"ca": Path(broker.ca_file).read_text()}
         both = cert.with_suffix(".both")
         both.write_text(cert.read_text() + key.read_text())
-        probe(settings(broker.url, cert_file=str(cert), key=key.read_text(), **ca))
-        probe(settings(broker.url, cert=cert.read_text(), key=key.read_text(), **ca))
-        probe(settings(broker.url, cert_file=str(both), **ca))
+        probe_broker(settings(broker.url, cert_file=str(cert), key=key.read_text(), **ca))
+        probe_broker(settings(broker.url, cert=cert.read_text(), key=key.read_text(), **ca))
+        probe_broker(settings(broker.url, cert_file=str(both), **ca))
         with pytest.raises(EarshotError, match="any client certificate"):
-            probe(settings(broker.url, **ca))
+            probe_broker(settings(broker.url, **ca))
         with pytest.raises(EarshotError, match="does not match its key"):
-            probe(settings(broker.url, cert_file=str(cert), key=broker.certificate("x")[1].read_text(), **ca))
+            probe_broker(
+                settings(broker.url, cert_file=str(cert), key=broker.certificate("x")[1].read_text(), **ca)
+            )
 
 
 def test_a_broker_without_mqtt_5_is_asked_again_in_3_1_1():
@@ -231,4 +235,4 @@ def test_a_broker_certificate_that_python_3_13_refuses_is_explained(monkeypatch,
         issue(folder := Path(broker.ca_file).parent, ca, server)
         broker.start()
         with pytest.raises(EarshotError, match=rf"not trusted.*Python 3\.13 .*{fix}"):
-            probe(settings(broker.url, ca_file=str(folder / "ca.pem")))
+            probe_broker(settings(broker.url, ca_file=str(folder / "ca.pem")))

@@ -49,7 +49,7 @@ def test_each_way_to_end_is_told_apart(tmp_path, monkeypatch):
             RestartLog(tmp_path).end(ended)
         if reboot:
             (tmp_path / "boot").write_text(reboot)
-        (tmp_path / restarts.VERDICT_NAME).write_text(verdict)
+        (tmp_path / restarts.RESULT_NAME).write_text(verdict)
         (runs := RestartLog(tmp_path)).begin()
         return runs.restarts
 
@@ -64,7 +64,7 @@ def test_without_a_broker_the_daemon_imports_none_of_the_fleet(tmp_path, default
     code = (
         "import sys, pathlib, device.cli.run; from device.daemon import Daemon;"
         "from device.settings.load import load;"
-        "Daemon(load(pathlib.Path('/dev/null')), None)._health.document(); print(*sys.modules)"
+        "Daemon(load(pathlib.Path('/dev/null')), None)._speaker.health(); print(*sys.modules)"
     )
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "device.runtime.health.report" in modules

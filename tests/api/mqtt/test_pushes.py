@@ -10,7 +10,7 @@ from device.api.mqtt.configure import changes
 from device.api.mqtt.probation import blamed
 from device.api.mqtt.pushed_settings import MOST_STARTS, PushedSettings, start_or_roll_back
 from device.messages.errors import EarshotError, UsageError
-from device.runtime.reconfigure.dry_run import vet
+from device.runtime.reconfigure.dry_run import dry_run
 from device.settings.load import load
 from device.settings.pushed import UNSIGNED
 from device.settings.schema import Settings
@@ -35,7 +35,7 @@ def code(*args):
     with pytest.raises(EarshotError) as caught:
         changes(*args, DEVICE_KEY)
     assert "hush" not in str(caught.value)
-    return getattr(caught.value, "code", "wrong")
+    return caught.value.code or "wrong"
 
 
 def test_without_a_signature_only_the_allow_list_can_be_set_or_unset():
@@ -177,4 +177,4 @@ def test_vetting_imports_nothing_from_the_working_folder(defaults, tmp_path, mon
     (tmp_path / "msgspec.py").write_text("raise SystemExit(1)")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError, match="no voice"):
-        vet(replace(defaults, tts=replace(defaults.tts, voice="nobody")))
+        dry_run(replace(defaults, tts=replace(defaults.tts, voice="nobody")))

@@ -23,12 +23,7 @@ class Traced(Scene):
         self.ring, texts = RingBuffer(64 * RATE), TextStore()
         for _ in range(20):
             texts.put(HEARD)
-        parts = SimpleNamespace(
-            backend=SimpleNamespace(recognition=lambda: self.asr),
-            texts=texts,
-            capture=SimpleNamespace(ring=self.ring),
-        )
-        self.recorder = TraceRecorder(parts, state_dir, "boot", lambda: self.privacy)
+        self.recorder = TraceRecorder(state_dir, "boot", self.privacy, lambda: self.asr, texts, self.ring)
         self.recorder.start(self.core, policy(*settings))
 
     def send(self, event):
@@ -47,7 +42,7 @@ class Traced(Scene):
 
     def listed(self, count=1000):
         self.recorder.flush(60)
-        return self.recorder.shelf.recent(count)["turns"]
+        return self.recorder.store.recent(count)["turns"]
 
     def files(self):
         self.recorder.flush(60)

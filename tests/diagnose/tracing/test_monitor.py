@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from device.api.control.server import ControlServer
+from device.api.control import ControlServer
 from device.cli.main import main
 from device.diagnose.tracing.store import TraceStore
 from device.messages.errors import EarshotError

@@ -153,12 +153,12 @@ def test_without_a_disk_the_last_turns_stay_in_memory(tmp_path, monkeypatch, cap
         scene.turn()
         scene.recorder.flush(60)
     assert outcomes(scene) == ["answered"] * traces_shelf.MOST_UNSAVED and scene.files() == {}
-    assert replay(traces.parse(scene.recorder.shelf.find(""), "last"))
-    assert len(caplog.records) == bool(scene.recorder.shelf.problem) == (how != "turned off")
+    assert replay(traces.parse(scene.recorder.store.find(""), "last"))
+    assert len(caplog.records) == bool(scene.recorder.store.problem) == (how != "turned off")
     if how in ("read-only", "nearly full"):
         monkeypatch.undo()
         scene.turn()
-        assert len(scene.files()) == 1 and not scene.recorder.shelf.problem
+        assert len(scene.files()) == 1 and not scene.recorder.store.problem
 
 
 def test_a_disk_that_hangs_holds_up_no_turn(tmp_path, monkeypatch):
@@ -176,7 +176,7 @@ def test_each_trace_has_the_policy_that_it_was_decided_by(tmp_path):
     scene.turn()
     live = scene.core._policy
     vars(live).update(think_early=False)
-    scene.recorder.retune(live)
+    scene.recorder.reconfigure(live)
     scene.turn()
     kept = [traces.parse(data, name) for name, data in scene.files().items()]
     assert [trace.start.policy["think_early"] for trace in kept] == [True, False]

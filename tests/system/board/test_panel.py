@@ -164,7 +164,8 @@ def test_the_header_is_found_by_its_label(monkeypatch, tmp_path):
 
 def test_with_no_pins_gpiozero_is_not_imported():
     code = (
-        "import sys; from device.system.board.panel import *; p = Panel(Gpio(), Buttons(*[print] * 4));"
+        "import sys; from device.system.board.panel import *;"
+        "p = Panel(GpioSettings(), Buttons(*[print] * 4));"
         "p.start(); p.show('muted'); p.close(); sys.exit('gpiozero' in sys.modules or p.problem)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,5 +1,6 @@
-"""All of the doctor's checks, put together: for the command line, and for a daemon that examines itself."""
+"""Runs all of the doctor's checks: from the command line, or inside the daemon."""
 
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -9,10 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from device.api.mqtt import link
 from device.diagnose.doctor import host, services
+from device.diagnose.doctor.broker import probe_broker
 from device.diagnose.doctor.card_tests import CardTests, Document
 from device.diagnose.doctor.checks import (
+    TIMEOUT_S,
     Check,
     Fail,
     Probe,
@@ -39,20 +41,21 @@ from device.system.workers.worker import Worker
 STATUS_S, CARD_S = 4.0, 10.0
 UNIT = "etc/systemd/system/earshot.service"
 _READ_LOG = "`sudo journalctl -u earshot -n 30`"
+_one_run = threading.Lock()  # each run loads the local models again
 
 
 def broker(settings: Settings) -> str:
     if not settings.mqtt.url:
         raise Skip("mqtt.url is not set")
     try:
-        link.probe(settings)
+        probe_broker(settings)
     except EarshotError as error:
         raise Fail(error.code or "unreachable", error.cause, f"{error.fix} {services.EDIT}") from None
     return f"{mask_url(settings.mqtt.url)} accepts this device"
 
 
-class Holder:
-    """Whoever has the card and the pins. This one is the daemon behind a control socket, if one runs."""
+class DoctorTarget:
+    """Reaches the sound card through the running daemon, or through a child process if none runs."""
 
     def __init__(self, settings: Settings, state_dir: Path, deadline: float) -> None:
         self.settings, self.state_dir, self._deadline = settings, state_dir, deadline
@@ -66,7 +69,7 @@ class Holder:
         except NoDaemon:
             return None
 
-    def known(self) -> Document | None:
+    def health_or_skip(self) -> Document | None:
         try:
             return self.health()
         except EarshotError:  # it may hold the card, and it may be muted
@@ -74,7 +77,7 @@ class Holder:
 
     def ask(self, what: str, args: Document) -> Document:
         args, left_s = args | {"what": what}, max(0.1, self._deadline - time.monotonic())
-        if self.known() is not None:
+        if self.health_or_skip() is not None:
             return request(self.state_dir, "doctor", args, left_s)
         args["dirs"] = [str(self.state_dir), self.settings.device.state_dir]
         call = partial(self._child.call, args, msgspec.json.encode(self.settings), left_s)
@@ -90,34 +93,31 @@ class Holder:
             in_background(self._child.close).result(0.5)
 
 
-class Inside(Holder):
-    """The daemon, seen from within."""
+class InProcessTarget(DoctorTarget):
+    """The daemon's own sound card and health, for a doctor that runs inside it."""
 
-    def __init__(self, rig: CardTests, health: Document, deadline: float) -> None:
-        super().__init__(rig.settings, Path(rig.settings.device.state_dir), deadline)
-        self._rig, self._health = rig, health
-
-    def health(self) -> Document:
-        return self._health
+    def __init__(self, card: CardTests, health: Callable[[], Document]) -> None:
+        super().__init__(card.settings, Path(card.settings.device.state_dir), 0)
+        self._card, self._status = card, once(health)
 
     def ask(self, what: str, args: Document) -> Document:
         if what != "service":
-            return self._rig.answer(what, args)
+            return self._card.answer(what, args)
         probe = service_probes(self.settings).get(section := str(args.get("section")))
         if not probe or not has_key(self.settings, section):
             return {}
         return {"check": report(self.settings, [attempt(section, probe)])["checks"][0]}
 
 
-def _daemon(holder: Holder, machine: Machine) -> str:
+def _daemon(target: DoctorTarget, machine: Machine) -> str:
     try:
-        health = holder.health()
+        health = target.health()
     except EarshotError as error:
         if error.code == "no_permission":
             raise Fail("no_permission", error.cause, "Run `sudo earshot doctor`.") from None
         fix = f"Read {_READ_LOG}, then run `sudo systemctl restart earshot`."
         raise Fail("no_answer", error.cause, fix) from None
-    if health is None and holder.state_dir == places.SERVICE_STATE_DIR and machine.has(UNIT):
+    if health is None and target.state_dir == places.SERVICE_STATE_DIR and machine.has(UNIT):
         fix = f"Run `sudo systemctl start earshot`. If it stops again, {_READ_LOG} says why."
         raise Fail("not_running", "The service is installed, but it is not running.", fix)
     if health is None:
@@ -127,13 +127,11 @@ def _daemon(holder: Holder, machine: Machine) -> str:
     return f"{health['state']}, version {health['version']}"
 
 
-def _gpio(holder: Holder) -> str:
-    gpio = holder.settings.gpio
+def _gpio(target: DoctorTarget) -> str:
+    gpio = target.settings.gpio
     if not gpio.pins():
         raise Skip("no pins are set")
-    if (health := holder.known()) and health.get("partial"):
-        raise Skip("only the health document tells")
-    if health is not None:
+    if (health := target.health_or_skip()) is not None:
         problem = next((p["message"] for p in health["problems"] if p["code"] == "gpio_unavailable"), None)
     else:
         with closing(
@@ -150,17 +148,19 @@ def _gpio(holder: Holder) -> str:
     return ", ".join(f"{name} on {pin}" for name, pin in gpio.pins().items())
 
 
-def _service(holder: Holder, section: str, own: Probe) -> str:
+def _service(target: DoctorTarget, section: str, own: Probe) -> str:
     """A key in a systemd credential is the daemon's alone, so then the daemon makes the request."""
     try:
         return own()
     except EarshotError as error:
         keyless = error.code in ("no_key", "key_refused", "login_refused")
-        if not keyless or has_key(holder.settings, section):
+        if not keyless or has_key(target.settings, section):
             raise
         answer: Document = {}
         with suppress(EarshotError, Skip):
-            answer = holder.ask("service", {"section": section}) if holder.known() is not None else {}
+            answer = (
+                target.ask("service", {"section": section}) if target.health_or_skip() is not None else {}
+            )
         if "check" not in answer:
             raise
     check = Check(**answer["check"])
@@ -186,7 +186,7 @@ def report(settings: Settings, results: list[Check]) -> Document:
 
 
 def _late_copy(settings: Settings, check: Check) -> Check:
-    """Beside a healthy daemon, a second copy of its model that is late shows only a busy processor."""
+    """With a healthy daemon, a timeout of the doctor's own copy of a model shows only a busy processor."""
     local = {"asr": settings.asr.provider == "local", "tts": settings.tts.provider == "piper"}
     if check.code != "timeout" or not local.get(check.name):
         return check
@@ -194,32 +194,42 @@ def _late_copy(settings: Settings, check: Check) -> Check:
     return Check(check.name, "warn", detail, "Look for a busy process in `top`.", "slow")
 
 
-def check_up(
-    holder: Holder,
+def run_checks(
+    target: DoctorTarget,
     deadline: float,
     tests: tuple[str, ...] = (),
     tell: Callable[[str], None] = lambda _: None,
     machine: Machine | None = None,
 ) -> Document:
     """With `tests` ("loopback", "listen"), only the sound is checked: the rest would disturb them."""
-    settings, machine = holder.settings, machine or Machine()
-    sound = SoundChecks(settings, machine, holder.ask)
-    probes = {"daemon": partial(_daemon, holder, machine)} | sound.probes()
+    settings, machine = target.settings, machine or Machine()
+    sound = SoundChecks(settings, machine, target.ask)
+    probes = {"daemon": partial(_daemon, target, machine)} | sound.probes()
     if tests:
         basics = in_background(partial(run_all, probes, deadline))
         tested = [one for name in tests for one in getattr(sound, name)(tell, deadline)]
         return report(settings, basics.result() + tested)
     probes["models"] = partial(host.models, settings)
-    probes |= {name: partial(_service, holder, name, own) for name, own in service_probes(settings).items()}
+    probes |= {name: partial(_service, target, name, own) for name, own in service_probes(settings).items()}
     probes["fallback_voice"] = partial(services.last_voice, settings)
     probes |= NetworkChecks(settings, machine).probes()
     probes |= {
         "wifi": partial(host.wifi, machine),
-        "gpio": partial(_gpio, holder),
+        "gpio": partial(_gpio, target),
         "power": partial(host.power, machine),
         "heat": partial(host.heat, machine),
-        "disk": partial(host.disk, holder.state_dir, Path(settings.models.dir)),
+        "disk": partial(host.disk, target.state_dir, Path(settings.models.dir)),
     }
     results = run_all(probes, deadline)
     healthy = results[0].status == "ok"
     return report(settings, [_late_copy(settings, one) if healthy else one for one in results])
+
+
+def check_self(target: InProcessTarget, began: float) -> Document:
+    """`run_checks` inside the daemon, one run at a time."""
+    if not _one_run.acquire(blocking=False):
+        raise EarshotError("The speaker is already running the doctor's checks.", "Ask again in 15 s.")
+    try:
+        return run_checks(target, began + TIMEOUT_S)
+    finally:
+        _one_run.release()

@@ -1,91 +1,82 @@
-"""What `monitor`, `turns` and `replay` may ask of a running speaker.
-
-A monitor asks several times a second. Its first question hooks a `Watch` into the pipeline, and the hooks
-come out again soon after its last.
-"""
+"""The live meters and events that `earshot monitor` polls for."""
 
 import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import log10
 from typing import Any
 
 import numpy as np
 
-from device.api.control.server import Handler
 from device.audio.card import CardFormat
 from device.audio.jitter_buffer import JitterBuffer
 from device.diagnose.tracing.format import Summary
 from device.diagnose.tracing.store import listed
 from device.messages.attention import Pressed, Woke
 from device.messages.base import Command, Event
-from device.messages.errors import EarshotError, UsageError
 from device.messages.listening import Heard
 from device.messages.replying import Drop, Release
-from device.runtime.pipeline import Pipeline
+from device.runtime.components import Components
 from device.runtime.turn_record import TurnRecord
+from device.settings.schema import Settings
 
 LEASE_S = 3.0
 WINDOW_S = 0.15  # what the meters cover
-MOST_HAPPENINGS = 100
+MOST_EVENTS = 100
 LONGEST_TEXT = 400
 FULL_SCALE, SILENCE_DB = 32768, -96.0
 
 Document = dict[str, Any]
 
 
-class Watch:
-    """The hooks only append. The sums are done on the asker's thread."""
+class Monitor:
+    """Collects levels and events from the first poll until LEASE_S after the last, and else costs nothing."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._parts = pipeline, pipeline.parts
+    def __init__(self, components: Components, state: Callable[[], str]) -> None:
+        self._components, self._present_state = components, state
+        self.active = False
         self._lock = threading.Lock()
         self._until = 0.0
         self._blocks: deque[tuple[float, bytes, CardFormat]] = deque(maxlen=16)
         self._frames: deque[tuple[float, float, float]] = deque(maxlen=8)
-        self._happenings: deque[tuple[int, Document]] = deque(maxlen=MOST_HAPPENINGS)
+        self._events: deque[tuple[int, Document]] = deque(maxlen=MOST_EVENTS)
         self._count = 0
-        self._run = secrets.token_hex(4)  # a count from before a restart means nothing
+        self._run = secrets.token_hex(4)  # invalidates cursors from before a restart
         self._state, self._heard = "", ("", False)
-        self._track: JitterBuffer | None = None  # of the reply that has the floor
+        self._track: JitterBuffer | None = None  # of the reply that is playing
 
-    def look(self, args: Document) -> Document:
-        """`cursor` is that of the last answer; what has happened since comes with the meters."""
-        parts, settings, now = self._parts, self._pipeline.settings, time.monotonic()
-        run, _, seen = str(args.get("cursor")).partition(":")
+    def poll(self, cursor: str, settings: Settings) -> Document:
+        """The meters, and the events since the poll that returned `cursor`."""
+        components, now = self._components, time.monotonic()
+        run, _, seen = cursor.partition(":")
         with self._lock:
             self._until = now + LEASE_S
-            if not self._pipeline.on_step:
+            if not self.active:
                 self._state = self._present_state()
-                self._hook(True)
+                self._subscribe(True)
             after = int(seen) if run == self._run and seen.isdecimal() and len(seen) < 19 else self._count
-            happened = [one for number, one in self._happenings if number > after]
+            happened = [one for number, one in self._events if number > after]
             cursor = f"{self._run}:{self._count}"
         frames = [frame for frame in self._frames.copy() if frame[0] > now - WINDOW_S]
-        wake_word, state, track = parts.ears.wake_word, self._present_state(), self._track
+        wake_word, state, track = components.hearing.wake_word, self._present_state(), self._track
         wake = {"wake": round(max((frame[2] for frame in frames), default=0.0), 2)}
         return {
             "cursor": cursor,
             "happened": happened,
             "id": settings.device.id,
             "state": state,
-            "problem": self._pipeline.card.problem or "",
             "channels": self._levels(now - WINDOW_S),
-            "channel": parts.capture.channel,
+            "channel": components.capture.channel,
             "speech": round(max((frame[1] for frame in frames), default=0.0), 2),
             "speech_from": settings.vad.enter,
             **(wake | {"wake_from": round(wake_word.cutoff, 2)} if wake_word else {}),
             "saying": track.said()[-LONGEST_TEXT:] if track and state == "speaking" else "",
-            "buffered_ms": round(parts.mixer.buffered_s * 1000),
-            "cushion_ms": round(parts.mixer.depth.seconds * 1000),
-            "underruns": parts.mixer.depth.underruns,
+            "buffered_ms": round(components.mixer.buffered_s * 1000),
+            "cushion_ms": round(components.mixer.depth.seconds * 1000),
+            "underruns": components.mixer.depth.underruns,
         }
-
-    def _present_state(self) -> str:
-        state = self._pipeline.state
-        return "muted" if state in ("idle", "starting") and self._parts.mute.on else state
 
     def _levels(self, since: float) -> list[Document]:
         blocks = [block for block in self._blocks.copy() if block[0] > since]
@@ -100,14 +91,12 @@ class Watch:
             if one.size
         ]
 
-    def _hook(self, on: bool) -> None:
-        pipeline, parts = self._pipeline, self._parts
-        pipeline.on_step = self._on_step if on else None
-        pipeline.recorder.on_summary = self._on_summary if on else None
-        parts.capture.on_block = self._on_block if on else None
-        parts.ears.on_frame = self._on_frame if on else None
+    def _subscribe(self, on: bool) -> None:
+        self.active = on
+        self._components.capture.on_block = self._on_block if on else None
+        self._components.hearing.on_frame = self._on_frame if on else None
         self._heard, self._track = ("", False), None
-        for kept in (self._blocks, self._frames, self._happenings):
+        for kept in (self._blocks, self._frames, self._events):
             kept.clear()
 
     def _on_block(self, data: bytes, form: CardFormat) -> None:
@@ -116,27 +105,31 @@ class Watch:
     def _on_frame(self, speech: float, wake: float) -> None:
         self._frames.append((time.monotonic(), speech, wake))
 
-    def _on_summary(self, summary: Summary) -> None:
+    def on_summary(self, summary: Summary) -> None:
+        if not self.active:
+            return
         turn = {key: value for key, value in listed(summary).items() if key not in ("heard", "reply")}
         with self._lock:
             self._add("turn", turn=turn)
 
-    def _on_step(self, event: Event, commands: Sequence[Command], turn: TurnRecord | None) -> None:
+    def on_step(self, event: Event, commands: Sequence[Command], turn: TurnRecord | None) -> None:
+        if not self.active:
+            return
         with self._lock:
             if time.monotonic() > self._until:
-                self._hook(False)
+                self._subscribe(False)
                 return
             if isinstance(event, Woke | Pressed):
                 self._add("woke" if isinstance(event, Woke) else "pressed")
             elif isinstance(event, Heard):
-                heard = (self._parts.texts.get(event.text)[-LONGEST_TEXT:], event.final)
+                heard = (self._components.texts.get(event.text)[-LONGEST_TEXT:], event.final)
                 if heard[0] and heard != self._heard:
                     self._add("heard", text=heard[0], final=event.final)
                 self._heard = heard
             dropped = {command.reply for command in commands if isinstance(command, Drop)}
             for command in commands:
                 if isinstance(command, Release) and command.reply not in dropped:
-                    self._track = self._parts.backend.track(command.reply)
+                    self._track = self._components.backend.track(command.reply)
             if turn and turn.reply:
                 self._add("said", text=turn.reply[:LONGEST_TEXT])
             if (state := self._present_state()) != self._state:
@@ -145,29 +138,8 @@ class Watch:
 
     def _add(self, what: str, **details: Any) -> None:
         self._count += 1
-        self._happenings.append((self._count, {"what": what, "at": round(time.time(), 3)} | details))
+        self._events.append((self._count, {"what": what, "at": round(time.time(), 3)} | details))
 
 
 def _db(amplitude: float) -> float:
     return max(SILENCE_DB, round(20 * log10(amplitude / FULL_SCALE), 1)) if amplitude else SILENCE_DB
-
-
-def handlers(pipeline: Pipeline) -> dict[str, Handler]:
-    recorder = pipeline.recorder
-
-    def turns(args: Document) -> Document:
-        if not isinstance(count := args.get("count"), int):
-            raise UsageError("turns needs `count`, a whole number.")
-        return recorder.shelf.recent(count)
-
-    def trace(args: Document) -> Document:
-        return {"trace": recorder.shelf.find(str(args.get("id") or "")).decode(errors="replace")}
-
-    def erase(_: Document) -> Document:
-        try:
-            recorder.erase()
-        except OSError as error:
-            raise EarshotError(f"Cannot erase the traces: {error.strerror}.", "Check the disk.") from None
-        return {}
-
-    return {"watch": Watch(pipeline).look, "turns": turns, "trace": trace, "erase_traces": erase}

@@ -8,17 +8,21 @@ import socket
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+from device.actions import Source
+from device.actions.management import Document, Ongoing
+from device.actions.registry import actions_for
 from device.messages.errors import EarshotError, UsageError
-from device.system import control as wire
+from device.runtime.speaker import Speaker
+from device.system import control as protocol
 from device.system.store.files import discard_drafts
 from device.system.workers.threads import RestartableThread, start_thread
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[dict[str, Any]], dict[str, Any]]
+Handler = Callable[[Document], Document]
 MAX_CLIENTS = 16
 CLIENT_TIMEOUT_S = 5.0
 _DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
@@ -26,18 +30,28 @@ _DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 def _refusal(error: EarshotError) -> bytes:
     reply = {"error": error.cause[:2000], "fix": error.fix[:2000], "code": error.code}
-    return wire.encode(reply | {"exit_status": error.exit_status})
+    return protocol.encode(reply | {"exit_status": error.exit_status})
+
+
+def handlers_for(speaker: Speaker) -> dict[str, Handler]:
+    """The rows of the action table that the control socket may call."""
+
+    def perform(name: str, args: Document) -> Document:
+        result = speaker.perform(name, args, Source.SOCKET)
+        return result.result if isinstance(result, Ongoing) else result
+
+    return {action.name: partial(perform, action.name) for action in actions_for(Source.SOCKET)}
 
 
 class ControlServer:
-    """Each client has its own thread, so handlers may block, and may run at the same time."""
+    """Serves the control socket, with a thread for each client, so handlers may block and overlap."""
 
     def __init__(self, state_dir: Path, handlers: Mapping[str, Handler]) -> None:
         self._state_dir, self._handlers = state_dir, handlers
-        self._places = threading.BoundedSemaphore(MAX_CLIENTS)
+        self._slots = threading.BoundedSemaphore(MAX_CLIENTS)
         self._closing = threading.Event()
         self._held = ExitStack()
-        self._on_spare = False
+        self._abstract = False
 
     def start(self) -> None:
         """Makes the state directory and holds it until `close`."""
@@ -50,7 +64,7 @@ class ControlServer:
                     if error.errno not in _DISK_FAULTS:
                         raise
                     log.warning("Nothing can be saved in %s: %s", self._state_dir, error.strerror)
-                    listener = self._listen_off_disk(held)
+                    listener = self._listen_abstract(held)
                 self._held = held.pop_all()
         except BlockingIOError:
             raise EarshotError(
@@ -82,24 +96,24 @@ class ControlServer:
         discard_drafts(self._state_dir)
 
     def _listen(self, held: ExitStack) -> socket.socket:
-        path = self._state_dir / wire.SOCKET_NAME
+        path = self._state_dir / protocol.SOCKET_NAME
         path.unlink(missing_ok=True)
         listener = held.enter_context(socket.socket(socket.AF_UNIX))
-        with wire.address(self._state_dir) as name:
+        with protocol.address(self._state_dir) as name:
             listener.bind(name)
         held.callback(path.unlink, missing_ok=True)
         path.chmod(0o660)  # before listen(), so nobody gets in under the umask's mode
         listener.listen(4 * MAX_CLIENTS)
         return listener
 
-    def _listen_off_disk(self, held: ExitStack) -> socket.socket:
+    def _listen_abstract(self, held: ExitStack) -> socket.socket:
         listener = held.enter_context(socket.socket(socket.AF_UNIX))
         try:
-            listener.bind(wire.spare_address(self._state_dir))
+            listener.bind(protocol.spare_address(self._state_dir))
         except OSError as error:  # with no folder to lock, the name is the lock
             raise BlockingIOError if error.errno == errno.EADDRINUSE else error from None
         listener.listen(4 * MAX_CLIENTS)
-        self._on_spare = True
+        self._abstract = True
         return listener
 
     def _accept(self, listener: socket.socket) -> None:
@@ -109,7 +123,7 @@ class ControlServer:
             except OSError:  # closing, or out of descriptors for now
                 self._closing.wait(0.5)
                 continue
-            if self._places.acquire(blocking=False):
+            if self._slots.acquire(blocking=False):
                 start_thread("control-client", self._serve, peer, critical=False)
                 continue
             with peer, suppress(OSError):
@@ -122,19 +136,19 @@ class ControlServer:
         try:
             with peer, suppress(OSError):
                 try:
-                    if self._on_spare and wire.peer_user(peer) not in (0, os.geteuid()):
+                    if self._abstract and protocol.peer_user(peer) not in (0, os.geteuid()):
                         raise EarshotError(
                             "You may not use the control socket.", "Use sudo.", "no_permission"
                         )
-                    reply = self._answer(wire.receive(peer, CLIENT_TIMEOUT_S))
+                    reply = self._answer(protocol.receive(peer, CLIENT_TIMEOUT_S))
                 except EarshotError as error:
                     reply = _refusal(error)
                 peer.settimeout(CLIENT_TIMEOUT_S)
                 peer.sendall(reply)
         finally:
-            self._places.release()
+            self._slots.release()
 
-    def _answer(self, message: dict[str, Any]) -> bytes:
+    def _answer(self, message: Document) -> bytes:
         action, args = message.get("action"), message.get("args", {})
         if not isinstance(action, str) or not isinstance(args, dict):
             raise UsageError("A request needs a text `action` and an object `args`.")
@@ -143,7 +157,7 @@ class ControlServer:
                 f"The running Earshot has no action {action[:40]!r}.", "Restart it if it is an older release."
             )
         try:
-            return wire.encode({"result": self._handlers[action](args)})
+            return protocol.encode({"result": self._handlers[action](args)})
         except EarshotError:
             raise
         except Exception:

@@ -1,0 +1,63 @@
+"""Which source may call which row of the action table."""
+
+from collections import Counter
+from unittest.mock import Mock
+
+import pytest
+
+from device.actions import Source, registry
+from device.actions.base import Arguments
+from device.actions.management import ActionRequest, CommandRefused
+from device.actions.registry import Action, actions_for, all_actions
+from device.messages.errors import UsageError
+from tests.actions.support import House
+
+OFFERED = {
+    Source.MQTT: "configure doctor forget_everything mute restart say set_volume status update",
+    Source.SOCKET: "act doctor erase_traces listen mute reload said say status trace turns watch",
+}
+
+
+@pytest.fixture
+def perform(tmp_path):
+    def perform(name, args, source, **mqtt):
+        request = ActionRequest(perform.speaker, source, fleet=perform.speaker.fleet, **mqtt)
+        return House(tmp_path).it.actions.perform(name, args, request)
+
+    perform.speaker = Mock()
+    return perform
+
+
+@pytest.mark.parametrize("source", OFFERED)
+def test_each_way_in_offers_exactly_its_actions(source):
+    assert sorted(action.name for action in actions_for(source)) == OFFERED[source].split()
+
+
+def test_a_name_and_a_source_pick_one_row():
+    rows = Counter((action.name, source) for action in all_actions() for source in action.sources)
+    assert max(rows.values()) == 1
+
+
+@pytest.mark.parametrize("source", [Source.SPEECH, Source.LLM, Source.CLI])
+@pytest.mark.parametrize(
+    ("name", "args"), [("configure", {}), ("update", {}), ("restart", {}), ("mute", {"on": False})]
+)
+def test_a_conversation_cannot_manage_the_speaker_or_unmute_it(perform, source, name, args):
+    with pytest.raises(UsageError):
+        perform(name, args, source, signed=True)
+    assert not perform.speaker.mock_calls
+
+
+@pytest.mark.parametrize("name", ["forget_everything", "update"])
+def test_some_commands_need_a_signature(perform, name):
+    with pytest.raises(CommandRefused) as refused:
+        perform(name, {}, Source.MQTT)
+    assert refused.value.code == "needs_signature" and not perform.speaker.mock_calls
+    perform(name, {}, Source.MQTT, signed=True)
+    assert len(perform.speaker.mock_calls) == 1
+
+
+def test_one_row_offers_a_spoken_action_over_mqtt(perform, monkeypatch):
+    ping = Action("ping", "Say pong.", Arguments, lambda *_: "Pong.", frozenset({Source.MQTT}))
+    monkeypatch.setattr(registry, "_BASIC", (*registry._BASIC, ping))
+    assert ping in actions_for(Source.MQTT) and perform("ping", {}, Source.MQTT) == {"said": "Pong."}
