@@ -98,43 +98,61 @@ class OpenArguments(Arguments, frozen=True, forbid_unknown_fields=False):
 
 
 class SayArguments(OpenArguments, frozen=True):
+    """A text to speak, from the CLI."""
+
     text: str
     urgent: bool = False
 
 
 class MqttSayArguments(Arguments, frozen=True):
+    """A text to speak, over MQTT."""
+
     text: Annotated[str, Meta(max_length=LONGEST_MQTT_TEXT)]
     urgent: bool = False
 
 
 class SaidArguments(OpenArguments, frozen=True):
+    """The number that `say` returned."""
+
     number: int
 
 
 class SwitchArguments(Arguments, frozen=True):
+    """On or off."""
+
     on: bool
 
 
 class ActArguments(OpenArguments, frozen=True):
+    """A spoken action, and its own arguments."""
+
     name: str
     args: Document | None = None
 
 
 class CardTestArguments(OpenArguments, frozen=True):
+    """One test that `earshot doctor` needs the daemon to run."""
+
     what: str
     section: str = ""
     seconds: float | None = None
 
 
 class WatchArguments(OpenArguments, frozen=True):
+    """The cursor that the previous poll returned."""
+
     cursor: str = ""
 
 
 class TurnsArguments(OpenArguments, frozen=True):
+    """How many turns to list."""
+
     count: int
 
 
 class TraceArguments(OpenArguments, frozen=True):
+    """A turn's id, or nothing for the latest turn."""
+
     id: str = ""
 
 

@@ -42,9 +42,11 @@ class TurnEnding:
 
 
 class PatienceRun:
+    """Runs recordings through each `turn.patience`, and counts the cut-offs and the waits."""
+
     def __init__(self, settings: Settings, vad: Silero, recogniser: Recogniser) -> None:
         self._settings, self._vad, self._recogniser = settings, vad, recogniser
-        self._reader = TranscriptAnalyser(grammar_for(settings), TextStore(), "", lambda: "")
+        self._analyser = TranscriptAnalyser(grammar_for(settings), TextStore(), "", lambda: "")
         # Text comes only when asked for, whatever the recogniser could do live. No wake word is needed.
         self._policy = replace(Policy.of(settings, recogniser.traits.flush_after_ms, False), mode="open")
         self._endings: dict[str, list[TurnEnding]] = {patience: [] for patience in WAITS_MS}
@@ -83,7 +85,7 @@ class PatienceRun:
                     match command:
                         case Listen():
                             start = max(0, command.start - PRE_ROLL)
-                            read = self._reader.for_turn(command)
+                            read = self._analyser.for_turn(command)
                         case Flush():
                             result = text(start, command.position, command.end)
                             words = result.settled

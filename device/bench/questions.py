@@ -72,6 +72,8 @@ MIX = ("chat", "command", "chat", "tool")
 
 @dataclass(frozen=True)
 class BenchQuestion:
+    """One spoken question."""
+
     name: str  # its words, or its file's name
     clip: Samples
     kind: str | None = None  # what it is meant to be; unknown for a recording
@@ -85,6 +87,7 @@ def script(language: Language, turns: int, with_llm: bool) -> list[tuple[str, st
 
 
 def made_up(settings: Settings, turns: int, with_llm: bool) -> list[BenchQuestion]:
+    """The script, read by a local voice."""
     lines = script(settings.device.language, turns, with_llm)
     with closing(_voice(settings)) as voice:
         # Halved, since a voice peaks at full scale and a microphone does not.

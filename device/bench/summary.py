@@ -62,7 +62,7 @@ def _group(turns: Sequence[BenchTurn]) -> Document:
 
 
 def _difference(turns: Sequence[BenchTurn]) -> Document:
-    """B less A, question by question, so that a long question on one side cannot pass for a slow setting."""
+    """B minus A, question by question, so that a long question on one side cannot pass for a slow setting."""
     a, b = ({t.number: t.timings_ms for t in turns if t.side == s and t.status == "answered"} for s in "AB")
     pairs = [(a[number], b[number]) for number in a if number in b]
     gaps = {stage: [y[stage] - x[stage] for x, y in pairs if stage in x and stage in y] for stage in STAGES}
@@ -103,6 +103,8 @@ def summarise(sides: Mapping[str, Settings], turns: Sequence[BenchTurn], notes: 
 
 
 class Bar(NamedTuple):
+    """One stage's bar in the waterfall chart, in milliseconds."""
+
     stage: str
     start: int
     median: int

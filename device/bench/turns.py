@@ -1,4 +1,4 @@
-"""Puts the questions to one or two pipelines that can touch nothing of the owner's."""
+"""Puts the questions to one or two simulations, which leave the owner's devices and data alone."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,16 +15,18 @@ from device.runtime.simulation import NothingHeard, Simulation
 from device.runtime.turn_record import TurnRecord
 from device.settings.schema import Settings
 
-# "silent" is a recording such as "stop", rightly met with no sound. "needs_llm" is one that no command fits.
+# "silent" is a recording that needs no answer, such as "stop". "needs_llm" is one that no command fits.
 Status = Literal["answered", "failed", "unheard", "silent", "needs_llm"]
 
 
 @dataclass(frozen=True)
 class BenchTurn:
+    """The result of one question under one set of settings."""
+
     side: str
     number: int
     question: str
-    kind: str  # chat, tool or command, by the way it really took; else as meant, or unknown
+    kind: str  # chat, tool or command, as it was answered; else as intended, or unknown
     status: Status
     heard: str = ""
     reply: str = ""
@@ -52,19 +54,19 @@ def disarmed(settings: Settings) -> Settings:
 def run_turns(sides: Mapping[str, Settings], questions: Sequence[BenchQuestion]) -> Iterator[BenchTurn]:
     """Each question goes to every side before the next, and the sides take turns to go first."""
     with ExitStack() as stack:
-        rehearsals = []
+        simulations = []
         for side, settings in sides.items():
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="earshot-"))
             safe = replace(disarmed(settings), device=replace(settings.device, state_dir=scratch))
-            rehearsals.append((side, stack.enter_context(Simulation(safe))))
+            simulations.append((side, stack.enter_context(Simulation(safe))))
         for number, question in enumerate(questions, 1):
-            for side, rehearsal in rehearsals:
+            for side, simulation in simulations:
                 try:
-                    outcome: TurnRecord | EarshotError = rehearsal.speak(question.clip)
+                    outcome: TurnRecord | EarshotError = simulation.speak(question.clip)
                 except EarshotError as error:
                     outcome = error
                 yield judge(side, number, question, outcome)
-            rehearsals.reverse()
+            simulations.reverse()
 
 
 def judge(side: str, number: int, question: BenchQuestion, outcome: TurnRecord | EarshotError) -> BenchTurn:

@@ -1,4 +1,4 @@
-"""The archive for support. Everything in it passes one scrubber, and no word spoken at home goes in."""
+"""The support archive. Everything in it is scrubbed of secrets, and it holds no transcripts."""
 
 import io
 import json
@@ -84,6 +84,8 @@ def read_log(path: Path) -> str:
 
 
 class Bundle:
+    """Collects the files of a support archive, with secrets masked."""
+
     def __init__(self, loaded: Loaded, machine: Machine, environ: Mapping[str, str] = os.environ) -> None:
         self._loaded, self._machine = loaded, machine
         self._scrubber = Scrubber(_written_secrets(loaded, machine, environ))
@@ -105,10 +107,8 @@ class Bundle:
         self.add_document("settings.json", document)
 
     def add_machine(self) -> None:
-        machine, journal = (
-            self._machine,
-            ("--no-pager", "--quiet", "-o", "short-iso-precise", "-n", f"{LOG_LINES}"),
-        )
+        machine = self._machine
+        journal = ("--no-pager", "--quiet", "-o", "short-iso-precise", "-n", f"{LOG_LINES}")
         own = in_background(lambda: machine.run("journalctl", *journal, "-u", "earshot*"))
         kernel = in_background(lambda: machine.run("journalctl", *journal, "--dmesg"))
         self.add_document("versions.json", versions(machine))
@@ -118,7 +118,9 @@ class Bundle:
         if text := own.result():
             self.add_text("logs/journal.txt", _log_tail(f"{text}\n"))
         else:
-            self.left_out.append("The journal shows you nothing of Earshot. Use sudo, or give --log FILE.")
+            self.left_out.append(
+                "You cannot read any journal entries of Earshot. Use sudo, or give --log FILE."
+            )
         if lines := list(filter(_KERNEL.search, kernel.result().splitlines())):
             self.add_text("logs/kernel.txt", _log_tail("\n".join(lines)))
 
@@ -145,7 +147,7 @@ class Bundle:
             self.left_out.append(f"Traces that could not be read: {damaged}.")
 
     def save(self, path: Path) -> None:
-        """Whole or not at all, and readable only by its owner."""
+        """Writes the archive atomically, readable only by its owner."""
         now = time.time()
         manifest = {
             "version": VERSION,

@@ -1,4 +1,4 @@
-"""The files and programs that tell about this machine. What cannot be read is empty, never an error."""
+"""Facts about this machine. What cannot be read is empty, never an error."""
 
 import os
 import pwd
@@ -13,6 +13,8 @@ MOST_CHARACTERS = 1 << 16
 
 @dataclass(frozen=True)
 class Machine:
+    """Reads this machine's system files and runs its tools. Tests give it another root."""
+
     root: Path = Path("/")
 
     def glob(self, pattern: str) -> list[Path]:

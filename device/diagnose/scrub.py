@@ -1,4 +1,4 @@
-"""Taking secrets out of text that leaves the device: those in the settings, and what looks like one."""
+"""Removing secrets from text that leaves the device."""
 
 import base64
 import json
@@ -9,14 +9,14 @@ from urllib.parse import quote, quote_plus
 
 from device.settings.secrets import MASK
 
-SHORT = 8  # a stand-in key such as "x" or "none" must not eat parts of ordinary words
+SHORT = 8  # a shorter key, such as "x" or "none", is masked only as a whole word
 START = 12  # this much of a long secret gives it away
 _NAME = (
     r"[\w.-]{0,40}(?:key|(?<!_to_)token"  # text_to_token is a timing
     r"|secret|password|passwd|pwd|authorization|signature|credentials?)"
 )
 # Logs outlive keys, so these catch the ones that the settings no longer know. Group 1 stays.
-_LOOKS = [
+_LIKELY_SECRETS = [
     re.compile(pattern, re.I)
     for pattern in (
         r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[\s\S]*?(?=-----END|\Z)",
@@ -32,7 +32,7 @@ _LOOKS = [
 
 
 def _inside_base64(data: bytes) -> Iterator[str]:
-    """The letters that these bytes alone decide, at each place that they can have in a longer text."""
+    """The characters that these bytes alone determine, at each alignment in a longer base64 text."""
     for offset in range(3):
         text = base64.b64encode(bytes(offset) + data).decode()
         core = text[(offset * 8 + 5) // 6 : (offset + len(data)) * 8 // 6]
@@ -57,6 +57,8 @@ def _forms(secret: str) -> set[str]:
 
 
 class Scrubber:
+    """Masks the given secrets, in any usual encoding, and text that looks like a secret."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = {form for secret in secrets if secret for form in _forms(secret)}
         choices = [
@@ -65,23 +67,23 @@ class Scrubber:
             else rf"(?<![A-Za-z0-9])(?-i:{re.escape(form)})(?![A-Za-z0-9])"
             for form in sorted(forms, key=len, reverse=True)
         ]
-        # A long message is cut short, wherever that falls.
+        # A long message may have been truncated in the middle of a secret.
         choices += [rf"{re.escape(form[:START])}\S*" for form in forms if len(form) > START + SHORT]
         self._known = re.compile("|".join(choices) or "(?!)", re.I)
 
     def known(self, text: str) -> str:
-        """Without the secrets in the settings."""
+        """Masks only the given secrets."""
         return self._known.sub(MASK, text)
 
     def text(self, text: str) -> str:
-        """Without those, or anything that looks like one."""
+        """Masks those, and anything that looks like one."""
         text = self.known(text)
-        for pattern in _LOOKS:
+        for pattern in _LIKELY_SECRETS:
             text = pattern.sub(rf"\g<1>{MASK}", text)
         return text
 
     def document(self, value: Any) -> Any:
-        """Each text in it, so that it stays well formed."""
+        """Masks each string in it, so that it stays well formed."""
         if isinstance(value, dict):
             return {key: self.document(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

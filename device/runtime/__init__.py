@@ -1,1 +1,1 @@
-"""Builds the parts, runs the loop, and carries out the core's commands."""
+"""Builds the components, runs the event loop, and offers them to the outside as one `Speaker`."""

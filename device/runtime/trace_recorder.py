@@ -25,6 +25,7 @@ from device.diagnose.tracing.splitter import TraceSplitter, TurnSteps
 from device.diagnose.tracing.stages import gaps_ms, stages_ms
 from device.diagnose.tracing.store import TraceStore
 from device.messages.base import RATE, Command, Event
+from device.messages.bounds import RateLimit
 from device.messages.listening import Heard, Voiced
 from device.messages.replying import Typed
 from device.runtime.turn_record import TurnRecord
@@ -35,7 +36,8 @@ from device.system.workers.threads import start_thread
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 16  # jobs behind a slow disk; more are dropped
-BURST, REFILL_S = 10, 600.0  # the rate limit on traces of each unanswered outcome
+# The rate limit on traces of each unanswered outcome. It spares the flash card when a television is on.
+BURST, REFILL_S = 10, 600.0
 MOST_TEXTS, LONGEST_TEXT = 64, 500
 LONGEST_AUDIO = 55 * RATE
 FLUSH_S = 0.2  # the wait for the disk on closing
@@ -61,7 +63,7 @@ class TraceRecorder:
         self._jobs: queue.Queue[Callable[[], None]] = queue.Queue(MOST_WAITING)
         self._splitter: TraceSplitter | None = None
         self._era = self._noted_era = 0  # counts the erasures, so that no older trace is written
-        self._spent_until: dict[str, float] = {}
+        self._limits = {outcome: RateLimit(BURST, 1 / REFILL_S) for outcome in traces.UNANSWERED}
         self._unanswered = 0
 
     def start(self, core: Conversation, policy: Policy) -> None:
@@ -147,8 +149,8 @@ class TraceRecorder:
     def _finish(self, traced: TurnSteps, turn: TurnRecord | None, era: int, when: str) -> None:
         summary = Summary(id="", time=when, outcome=traced.outcome, providers=traced.notes["asr"])
         if turn:
-            report, dials = turn.report, waits.of_threads(REPLY_THREADS)
-            stages = stages_ms(traced.steps, report, traced.notes.get("stream_s", 0.0), dials)
+            report, connects = turn.report, waits.of_threads(REPLY_THREADS)
+            stages = stages_ms(traced.steps, report, traced.notes.get("stream_s", 0.0), connects)
             summary.id, summary.kind, summary.failure = turn.id, turn.kind, turn.failure
             summary.providers = turn.providers
             summary.stages_ms, summary.timings_ms = stages, report.timings_ms
@@ -175,16 +177,8 @@ class TraceRecorder:
             self._unanswered += 1
             summary.id = f"{self.boot}-n{self._unanswered}"
         self._on_summary(summary)
-        if summary.outcome not in traces.UNANSWERED or self._within_rate_limit(summary.outcome):
+        if summary.outcome not in traces.UNANSWERED or self._limits[summary.outcome].take():
             self.store.put(summary, rest, sound, self._privacy, lambda: era == self._era)
-
-    def _within_rate_limit(self, outcome: str) -> bool:
-        """Limits writes to the flash card, since a television can cause an outcome every few seconds."""
-        now = time.monotonic()
-        until = max(now, self._spent_until.get(outcome, now)) + REFILL_S
-        if allowed := until - now <= BURST * REFILL_S:
-            self._spent_until[outcome] = until
-        return allowed
 
 
 def _now() -> str:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 from device.answer.llm import probe as llm
 from device.asr import registry as asr
 from device.backends.cascade import MOONSHINE_CHILD
-from device.diagnose.doctor.broker import probe_broker
+from device.diagnose.doctor.services import probe_broker
 from device.hearing.wake import WakeWord
 from device.messages.errors import EarshotError
 from device.settings.providers import row_of

@@ -3,18 +3,20 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 
 from device.actions.management import CommandRefused, Ongoing, missed
+from device.actions.registry import Action
 from device.api.mqtt.envelope import peek, unpack
-from device.api.mqtt.link import MqttLink, RateLimit
+from device.api.mqtt.link import MqttLink
+from device.messages.bounds import RateLimit
 from device.messages.errors import EarshotError, UsageError
 from device.settings.schema import DeviceSettings
 from device.system.mqtt.messages import (
@@ -101,14 +103,6 @@ class CommandDeduplicator:
                 entry.result = result
 
 
-class Handler(NamedTuple):
-    """How one action is carried out. `run` gets the arguments, and whether they are signed."""
-
-    run: Callable[[dict[str, Any], bool], dict[str, Any] | Ongoing]
-    lane: str = "quick"  # those of one lane run in order, and no lane waits for another
-    late: Callable[[dict[str, Any], bool], dict[str, Any] | Ongoing] | None = None  # if it waited offline
-
-
 def _check_time(command: CommandMessage, signed: bool) -> None:
     if command.expires_at is None:
         if signed:
@@ -137,15 +131,18 @@ class CommandRunner:
         self,
         device: DeviceSettings,
         keys: Callable[[], Collection[str]],
-        handlers: Mapping[str, Handler],
+        actions: Iterable[Action[Any, Any]],
+        perform: Callable[[str, dict[str, Any], bool, bool], dict[str, Any] | Ongoing],
         link: MqttLink,
         on_done: Callable[[], None],
     ) -> None:
-        self._device, self._keys, self._handlers = device, keys, handlers
+        """`perform` gets an action's name and arguments, and whether the command is signed and late."""
+        self._device, self._keys, self._perform = device, keys, perform
+        self._actions = {action.name: action for action in actions}
         self._link, self._on_done = link, on_done
         self._seen = CommandDeduplicator(Path(device.state_dir))
         self._rate_limits = {signed: RateLimit(BURST, PER_S) for signed in (False, True)}
-        self._lanes = {one.lane: ThreadPoolExecutor(1, f"cmd-{one.lane}") for one in handlers.values()}
+        self._lanes = {one.lane: ThreadPoolExecutor(1, f"cmd-{one.lane}") for one in self._actions.values()}
         self._lock = threading.Lock()
         self._open: dict[str, tuple[CommandMessage, str]] = {}  # by id, with its lane
         self._ongoing: dict[Future[None], str | int] = {}  # the command's id, by step
@@ -157,7 +154,7 @@ class CommandRunner:
     def busy(self, lane: str | None = None) -> bool:
         """Whether a command still waits for its result."""
         with self._lock:
-            return any(lane in (None, its) for _, its in self._open.values())
+            return any(lane in (None, own) for _, own in self._open.values())
 
     def on_message(self, payload: bytes, retained: bool = False, late: bool = False) -> None:
         try:
@@ -185,29 +182,27 @@ class CommandRunner:
 
     def _admit(self, command: CommandMessage, signed: bool, late: bool) -> None:
         _check_time(command, signed)
-        if not (handler := self._handlers.get(command.action)):
+        if not (action := self._actions.get(command.action)):
             cause = f"There is no action {command.action[:40]!r}."
-            raise CommandRefused("unknown_action", cause, f"Use one of: {', '.join(self._handlers)}.")
-        if late:
-            if not handler.late:
-                raise missed()
-            handler = handler._replace(run=handler.late)
+            raise CommandRefused("unknown_action", cause, f"Use one of: {', '.join(self._actions)}.")
+        if late and not action.runs_late:
+            raise missed()
         with self._lock:
             if str(command.id) in self._open:  # its one result is still to come
                 return
-            waiting = sum(lane == handler.lane for _, lane in self._open.values())
+            waiting = sum(lane == action.lane for _, lane in self._open.values())
             if self._closed or waiting >= MOST_WAITING or not self._rate_limits[signed].take():
                 raise CommandRefused("busy", "Too many commands have come at once.", "Send it again later.")
-            self._open[str(command.id)] = (command, handler.lane)
-            self._lanes[handler.lane].submit(self._run, command, signed, handler)
+            self._open[str(command.id)] = (command, action.lane)
+            self._lanes[action.lane].submit(self._run, command, signed, late)
 
-    def _run(self, command: CommandMessage, signed: bool, handler: Handler) -> None:
+    def _run(self, command: CommandMessage, signed: bool, late: bool) -> None:
         earlier, outcome = None, Ongoing({}, {})
         try:
             _check_time(command, signed)  # it may have waited
             earlier = self._seen.take(command, signed)
             if not earlier:
-                answer = handler.run(command.args or {}, signed)
+                answer = self._perform(command.action, command.args or {}, signed, late)
                 outcome = answer if isinstance(answer, Ongoing) else Ongoing(answer, {})
             result = earlier or succeeded(command.id, outcome.result)
         except EarshotError as error:

@@ -1,4 +1,4 @@
-"""Takes settings from the fleet that their sender may set, and rolls them back if they fail."""
+"""Checks settings from the fleet against what their sender may set, and applies them."""
 
 import logging
 import re
@@ -43,7 +43,7 @@ def _check_sender(key: str, signed: bool) -> None:
 
 
 def changes(settings: Tables, sealed: Mapping[str, bytes], signed: bool, device_key: str) -> dict[str, Any]:
-    """By dotted name. None takes a pushed setting back. Raises EarshotError, which shows no secret."""
+    """By dotted name. None unsets a pushed setting. Raises EarshotError, which shows no secret."""
     found = {}
     for section, table in settings.items():
         for name, written in table.items():
@@ -83,7 +83,7 @@ class RemoteSettings:
     def configure(self, message: Configure, signed: bool) -> dict[str, Any]:
         if not message.sealed and not any(message.settings.values()):
             raise UsageError(
-                "There is no setting in it.", 'For example: {"settings": {"audio": {"volume": 60}}}'
+                "The message holds no setting.", 'For example: {"settings": {"audio": {"volume": 60}}}'
             )
         return self._push(message, signed, None)
 
@@ -99,7 +99,7 @@ class RemoteSettings:
         """Never waits for a change that is under way."""
         if self.pushes.trial and not self._reloader.restart and self._reloader.lock.acquire(blocking=False):
             try:
-                self._follow_trial()
+                self._follow_probation()
             finally:
                 self._reloader.lock.release()
 
@@ -120,7 +120,7 @@ class RemoteSettings:
             trial_s = self._speaker.settings.fleet.trial_s if self.pushes.trial else 0
             return plan.summary() | {"overridden": lost, "trial_s": trial_s}
 
-    def _follow_trial(self) -> None:
+    def _follow_probation(self) -> None:
         if not (trial := self.pushes.trial):
             return
         if not self._monitor or self._monitor.trial is not trial:

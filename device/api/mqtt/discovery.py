@@ -8,7 +8,7 @@ from device.system.mqtt.messages import node_id, topic
 
 
 def _command(action: str, name: str, value: str) -> str:
-    """`to_json` keeps a text a text. The time is the id, since a repeated id would not run."""
+    """`to_json` escapes the value. The time is the id, since a repeated id would not run."""
     fields = f"'id': 'ha-' ~ now().timestamp(), 'action': '{action}', 'args': {{'{name}': {value}}}"
     return f"{{{{ {{{fields} }} | to_json }}}}"
 

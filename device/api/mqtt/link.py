@@ -1,4 +1,4 @@
-"""The connection to the MQTT broker. A missing or frozen broker holds up only a caller who asks to wait."""
+"""The connection to the MQTT broker. A missing or frozen broker blocks only a caller that asks to wait."""
 
 import hashlib
 import logging
@@ -13,50 +13,32 @@ from typing import NamedTuple
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
+from device.messages.bounds import RateLimit
 from device.messages.errors import EarshotError
 from device.settings.schema import MqttSettings, Settings
 from device.system.mqtt import messages
 from device.system.mqtt.client import MqttClient
 
-
-class RateLimit:
-    """Allows `burst` at once, then `per_s` a second. For one thread."""
-
-    def __init__(self, burst: int, per_s: float) -> None:
-        self._burst, self._per_s = burst, per_s
-        self._left, self._at = float(burst), time.monotonic()
-
-    def take(self, cost: int = 1) -> bool:
-        now = time.monotonic()
-        self._left, self._at = min(self._burst, self._left + (now - self._at) * self._per_s), now
-        if allowed := self._left >= cost:
-            self._left -= cost
-        return allowed
-
-    def wait(self, cost: int = 1) -> None:
-        cost = min(cost, self._burst)  # more would never be allowed
-        while not self.take(cost):
-            time.sleep((cost - self._left) / self._per_s)
-
-
 log = logging.getLogger(__name__)
 
 MAX_QUEUED = 100  # turns, and as many results, while offline; the oldest go first
 MAX_PAYLOAD_BYTES = 256 * 1024
-# Reading takes the interpreter from the speech threads, so a flood waits at the broker instead.
+# Reading takes the GIL from the audio threads, so a flood waits at the broker instead.
 READ_BURST, READS_PER_S, BYTES_A_READ = 100, 100, 4096
 CONFIRM_TIMEOUT_S = 2.0  # someone is waiting for a spoken answer
-BACKLOG_GAP_S = 0.2  # a broker sends what has waited in batches, and marks no end
+BACKLOG_GAP_S = 0.2  # a broker sends its backlog in batches, and does not mark the end
 
 
 class Subscription(NamedTuple):
+    """What to do with the messages on one topic."""
+
     handle: Callable[[bytes, bool], None]  # the payload, and whether it is retained. On the network thread
     as_published: bool = False
     late: Callable[[bytes], None] | None = None  # for what was sent while the speaker was not online
 
 
 class MqttLink:
-    """Does nothing if `mqtt.url` is unset. `on_connect` runs on the network thread, at every connection."""
+    """The speaker's connection to the broker, with its subscriptions and its offline queue."""
 
     def __init__(self, settings: Settings, on_connect: Callable[[], None]) -> None:
         self._id, self._mqtt, self._on_connect = settings.device.id, settings.mqtt, on_connect
@@ -65,62 +47,62 @@ class MqttLink:
         self._client_id = f"earshot-{self._id}" + f"-{hashlib.sha256(key).hexdigest()[:16]}" * bool(key)
         self._lock = threading.Lock()
         self._waiting = {leaf: deque[bytes](maxlen=MAX_QUEUED) for leaf in ("result", "turn")}
-        self._routes: Mapping[str, Subscription] = {}
-        self._pace = RateLimit(READ_BURST, READS_PER_S)
-        self._session: MqttClient | None = None
+        self._subscriptions: Mapping[str, Subscription] = {}
+        self._read_limit = RateLimit(READ_BURST, READS_PER_S)
+        self._client: MqttClient | None = None
         self._online, self._late_at = True, -inf
         self.connected, self.connections = False, 0
         self.error = "The MQTT broker has not answered yet." if settings.mqtt.url else ""
 
     def start(self, mqtt: MqttSettings | None = None, online: bool = True) -> None:
-        """May follow `close`, with other settings. Unless `online`, all is late until `go_online`."""
+        """May follow `close`, with other settings. Unless `online`, messages are late until `go_online`."""
         self._mqtt, self._online = mqtt or self._mqtt, online
         if self._mqtt.url:
-            session: MqttClient = MqttClient(
+            client: MqttClient = MqttClient(
                 self._mqtt,
                 self._client_id,
-                lambda failure: self._changed(session, failure),
+                lambda failure: self._changed(client, failure),
                 self._received,
                 messages.topic(self._id, "status"),
                 kept=True,
             )
-            self._session, self.error = session, f"{session.name} has not answered yet."
-            session.start()
+            self._client, self.error = client, f"{client.name} has not answered yet."
+            client.start()
 
     @property
     def caught_up(self) -> bool:
-        """Whether what waited at the broker has come, or cannot for now."""
-        settled = not self._session or self._session.settled.is_set()
+        """Whether the broker's backlog has arrived, or the broker is unreachable."""
+        settled = not self._client or self._client.settled.is_set()
         return settled and time.monotonic() > self._late_at + BACKLOG_GAP_S
 
     def go_online(self) -> None:
         with self._lock:
             self._online = True
-            if not (self.connected and self._session):
+            if not (self.connected and self._client):
                 return
-            self._greet(self._session)  # subscribing again brings the retained messages again
+            self._subscribe_and_announce(self._client)  # subscribing again brings the retained messages again
         self._after_connecting()
 
     def stop_receiving(self) -> None:
         """What comes from now on stays at the broker, for the next run."""
-        if session := self._session:
-            session.receiving = False
+        if client := self._client:
+            client.receiving = False
 
     def close(self) -> None:
         with self._lock:
-            session, online, self._session, self.connected = self._session, self.connected, None, False
-        if session:
+            client, online, self._client, self.connected = self._client, self.connected, None, False
+        if client:
             if online:  # a clean disconnection sends no will
-                session.publish(messages.topic(self._id, "status"), b"offline", 1, True)
-            session.close()
+                client.publish(messages.topic(self._id, "status"), b"offline", 1, True)
+            client.close()
 
     def send(self, leaf: str, message: object, retain: bool = False) -> None:
         """Under this device's prefix. Dropped while offline: `on_connect` is the moment for a fresh one."""
-        if self.connected and (session := self._session) and (payload := _encode(message)):
-            session.publish(messages.topic(self._id, leaf), payload, 0, retain)
+        if self.connected and (client := self._client) and (payload := _encode(message)):
+            client.publish(messages.topic(self._id, leaf), payload, 0, retain)
 
     def deliver(self, leaf: str, message: object) -> None:
-        """A turn or a result, which waits for the broker."""
+        """Sends a turn or a result, which is queued while offline."""
         if self._mqtt.url and (payload := _encode(message)):
             self._waiting[leaf].append(payload)
             self._send_waiting()
@@ -130,46 +112,46 @@ class MqttLink:
 
         With `confirm`, it waits for the broker: False if that refuses the message, and None if it is silent.
         """
-        if not self.connected or not (session := self._session):
+        if not self.connected or not (client := self._client):
             return False
         try:
             if len(data := payload.encode()) > MAX_PAYLOAD_BYTES or not topic or not topic.isprintable():
                 raise ValueError("it is too long, or its topic is empty or has a control character")
-            mid = session.publish(topic, data, 1, retain)
+            mid = client.publish(topic, data, 1, retain)
         except ValueError as error:
             log.error("An MQTT message was dropped: %s", error)
             return False
         if mid is None or not confirm:
             return mid is not None
-        if (reason := session.acknowledgement(mid, CONFIRM_TIMEOUT_S)) is None:
+        if (reason := client.acknowledgement(mid, CONFIRM_TIMEOUT_S)) is None:
             return None
         if reason.is_failure:
-            log.warning("%s refused a message on %s: %s. Check its ACL.", session.name, topic, reason)
+            log.warning("%s refused a message on %s: %s. Check its ACL.", client.name, topic, reason)
         return not reason.is_failure
 
-    def listen(self, routes: Mapping[str, Subscription]) -> None:
-        """By whole topic, with no wildcard. They take the place of the routes before."""
+    def listen(self, subscriptions: Mapping[str, Subscription]) -> None:
+        """By whole topic, with no wildcard. They replace the previous ones."""
         with self._lock:
-            old, self._routes = self._routes, routes
-            if self.connected and self._session:
-                self._session.unsubscribe(old.keys() - routes.keys())
-                for topic in routes.keys() - old.keys():
-                    self._session.subscribe(topic, routes[topic].as_published)
+            old, self._subscriptions = self._subscriptions, subscriptions
+            if self.connected and self._client:
+                self._client.unsubscribe(old.keys() - subscriptions.keys())
+                for topic in subscriptions.keys() - old.keys():
+                    self._client.subscribe(topic, subscriptions[topic].as_published)
 
     def _received(self, message: MQTTMessage, late: bool) -> None:
-        self._pace.wait(1 + len(message.payload) // BYTES_A_READ)
+        self._read_limit.wait(1 + len(message.payload) // BYTES_A_READ)
         if late:
             self._late_at = time.monotonic()
-        route = self._routes.get(message.topic)
-        if not route and (session := self._session):  # such as a group of an earlier run
-            session.unsubscribe([message.topic])
-        if not route or not message.payload:  # an empty message only clears a retained one
+        subscription = self._subscriptions.get(message.topic)
+        if not subscription and (client := self._client):  # such as a group of an earlier run
+            client.unsubscribe([message.topic])
+        if not subscription or not message.payload:  # an empty message only clears a retained one
             return
         try:
             if self._online and not late:
-                route.handle(bytes(message.payload), bool(message.retain))
-            elif route.late and not message.retain:
-                route.late(bytes(message.payload))
+                subscription.handle(bytes(message.payload), bool(message.retain))
+            elif subscription.late and not message.retain:
+                subscription.late(bytes(message.payload))
         except Exception:
             log.exception("An MQTT message could not be handled")
 
@@ -177,33 +159,36 @@ class MqttLink:
         # Never under our lock: QoS 1 takes one of paho's, which it may hold while it calls `_changed`.
         for leaf, waiting in self._waiting.items():
             with suppress(IndexError):
-                while self.connected and (session := self._session):
-                    session.publish(messages.topic(self._id, leaf), waiting.popleft(), 1, False)
+                while self.connected and (client := self._client):
+                    client.publish(messages.topic(self._id, leaf), waiting.popleft(), 1, False)
 
-    def _changed(self, session: MqttClient, failure: EarshotError | None) -> None:
+    def _changed(self, client: MqttClient, failure: EarshotError | None) -> None:
         with self._lock:
-            if session is not self._session:
+            if client is not self._client:
                 return
             before, self.error, self.connected = self.error, str(failure or ""), failure is None
             if self.connected:
                 self.connections += 1
-                self._greet(session)
+                self._subscribe_and_announce(client)
             online = self._online
         if failure:
             if str(failure) != before:
                 log.warning("%s", failure)
             return
-        log.info("%s is connected", session.name)
+        log.info("%s is connected", client.name)
         self._send_waiting()
         if online:
             self._after_connecting()
 
-    def _greet(self, session: MqttClient) -> None:
-        for topic, route in self._routes.items():  # first, so that whoever sees "online" is heard
-            session.subscribe(topic, route.as_published)
+    def _subscribe_and_announce(self, client: MqttClient) -> None:
+        for (
+            topic,
+            subscription,
+        ) in self._subscriptions.items():  # first, so that whoever sees "online" is heard
+            client.subscribe(topic, subscription.as_published)
         if self._online:
             # QoS 0, so that a full queue of turns cannot crowd it out. Each connection repeats it.
-            session.publish(messages.topic(self._id, "status"), b"online", 0, True)
+            client.publish(messages.topic(self._id, "status"), b"online", 0, True)
 
     def _after_connecting(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Judges pushed settings by what follows them. A service's outage counts only if its address has changed."""
+"""Decides whether pushed settings work. A service's outage counts only if its address has changed."""
 
 import threading
 import time
@@ -32,7 +32,7 @@ def blamed(changed: Iterable[str]) -> set[str]:
 
 
 def _probes(settings: Settings, changed: list[str]) -> dict[str, Callable[[], str]]:
-    """Nobody may speak during the trial, so each remote table that has changed gets a request."""
+    """Nobody may speak during the probation, so each changed remote service gets a request."""
     from device.answer import build as llm
     from device.asr import registry as asr
     from device.backends.cascade import MOONSHINE_CHILD
@@ -53,7 +53,7 @@ def _probes(settings: Settings, changed: list[str]) -> dict[str, Callable[[], st
 
 
 class ProbationMonitor:
-    """One trial, from the moment that all its settings are in force."""
+    """Watches one probation, from the moment that all its settings are in force."""
 
     def __init__(self, trial: Probation, settings: Settings) -> None:
         self.trial, self._ends = trial, time.monotonic() + settings.fleet.trial_s
@@ -61,9 +61,9 @@ class ProbationMonitor:
         self._failures: dict[str, ServiceError] = {}
         self._over = threading.Event()
         probes = _probes(settings, trial.changed)
-        self._unheard = set(probes)
+        self._pending = set(probes)
         for item in probes.items():
-            start_thread("trial", self._probe, *item)
+            start_thread("probation", self._probe, *item)
 
     def close(self) -> None:
         self._over.set()
@@ -73,7 +73,7 @@ class ProbationMonitor:
         failures = list(self._failures.values())
         if refusal := next((error for error in failures if error.fault in _REFUSED), None):
             return str(refusal)
-        if time.monotonic() < self._ends or self._unheard:
+        if time.monotonic() < self._ends or self._pending:
             return None
         found = [message for code, message in problems if code in self._blamed]
         return " ".join(found or map(str, failures))
@@ -82,13 +82,13 @@ class ProbationMonitor:
         while not self._over.is_set():
             try:
                 probe()
-            except Exception as error:  # a thread that dies takes the daemon with it
+            except Exception as error:  # an uncaught one would stop the daemon
                 service = section.partition(".")[0]
                 if isinstance(error, ServiceError) and f"{service}_{error.fault}" in self._blamed:
                     self._failures[section] = error
-                    self._unheard.discard(section)
+                    self._pending.discard(section)
                     self._over.wait(PROBE_AGAIN_S)
                     continue
             self._failures.pop(section, None)
-            self._unheard.discard(section)
+            self._pending.discard(section)
             return

@@ -1,4 +1,4 @@
-"""Keeps the fleet's settings. Each change is on trial until it has shown that the speaker still works."""
+"""Stores the fleet's settings. Each change is on probation until the speaker has worked with it."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -17,11 +17,11 @@ from device.system.store.files import lock_within, opened_folder, write_atomical
 
 log = logging.getLogger(__name__)
 
-MOST_STARTS = 3  # on trial: its own, and two more for power cuts
+MOST_STARTS = 3  # during a probation: its own, and two more for power cuts
 
 
 class PushedSettings:
-    """For one thread at a time. A change reaches the disk before it takes effect."""
+    """The fleet's stored settings. A change is saved before it takes effect. Not thread-safe."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = pushed.path_in(state_dir)
@@ -46,7 +46,7 @@ class PushedSettings:
         return wanted.revision > (self._stored.seen_signed if signed else self._stored.seen)
 
     def is_latest(self, wanted: Wanted) -> bool:
-        """Of the signed ones."""
+        """Whether no signed desired state is newer."""
         return wanted.revision >= self._stored.seen_signed
 
     def after(self, changes: Mapping[str, Any], whole: bool, signed: bool) -> Values:
@@ -68,7 +68,7 @@ class PushedSettings:
         revision: int | None,
         signed: bool,
     ) -> None:
-        """A change during a trial joins it, so what the speaker goes back to has always been proven."""
+        """A change during a probation joins it, so a rollback always returns to proven settings."""
         try:
             pushed.read(self._path.parent)
         except UsageError as error:  # a damaged file may be replaced
@@ -120,7 +120,7 @@ class PushedSettings:
     def _write(self, stored: PushedFile) -> None:
         data = msgspec.json.encode(stored)
         if len(data) > pushed.LARGEST_BYTES:
-            raise UsageError("The pushed settings have grown too large.", "Take some back with null.")
+            raise UsageError("The pushed settings have grown too large.", "Unset some with null.")
         write_atomically(self._path, data, 0o600)
         self._stored = stored
 
@@ -144,7 +144,7 @@ def _in_use(state_dir: Path) -> bool:
 
 
 def start_or_roll_back(state_dir: Path, start: Callable[[], bool]) -> bool:
-    """Whether to start again: as `start` says, or because settings on trial have made it fail."""
+    """Whether to start again: as `start` says, or because settings on probation have made it fail."""
     pushes = PushedSettings(state_dir)
     if not pushes.trial or _in_use(state_dir):  # a second daemon's failure says nothing of them
         return start()

@@ -15,12 +15,13 @@ import msgspec
 from device import __version__
 from device.actions import Source
 from device.actions.management import Document, Ongoing, unsigned
-from device.actions.registry import Action, actions_for, parse_arguments
-from device.api.mqtt.commands import CommandRunner, Handler
+from device.actions.registry import actions_for, parse_arguments
+from device.api.mqtt.commands import CommandRunner
 from device.api.mqtt.configure import RemoteSettings
 from device.api.mqtt.discovery import discovery
 from device.api.mqtt.envelope import peek, unpack
-from device.api.mqtt.link import MqttLink, RateLimit, Subscription
+from device.api.mqtt.link import MqttLink, Subscription
+from device.messages.bounds import RateLimit
 from device.messages.errors import EarshotError
 from device.messages.health import UpdateState
 from device.messages.release_version import newer
@@ -74,8 +75,8 @@ class MqttService:
         self.link = MqttLink(settings, self._on_connect)
         self._duplicates = DuplicateIdDetector(speaker.boots)
         self._remote = RemoteSettings(speaker, self._probation_problems)
-        handlers = {action.name: self._handler(action) for action in actions_for(Source.MQTT)}
-        self._commands = CommandRunner(settings.device, self._keys, handlers, self.link, wake)
+        actions = actions_for(Source.MQTT)
+        self._commands = CommandRunner(settings.device, self._keys, actions, self._perform, self.link, wake)
         self._updates = Updates(settings)
         self._update = self._update_refused = UpdateState()
         self._release: UpdateArguments | None = None
@@ -92,7 +93,7 @@ class MqttService:
         self.link.start(online=False)
 
     def catch_up(self) -> None:
-        """Before the microphone opens, since a mute may be waiting at the broker."""
+        """Waits for the broker's backlog before the microphone opens, since it may hold a mute."""
         deadline = time.monotonic() + CATCH_UP_S
         while (not self.link.caught_up or self._commands.busy()) and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -103,11 +104,11 @@ class MqttService:
         self.link.close()
 
     def busy(self) -> bool:
-        """A restart or a new connection now would lose the result of the command that asked for it."""
+        """Whether a restart or a reconnection now would lose the result of the command that caused it."""
         return self._commands.busy("settings")
 
     def on_state(self, state: str) -> None:
-        """For Home Assistant: a whole health document at each change would be too much."""
+        """Home Assistant gets the state on a topic of its own, since health would be too much to send."""
         if state != self._state and self._settings.mqtt.discovery:
             self._state = state
             self.link.send("state", state.encode(), retain=True)
@@ -170,11 +171,8 @@ class MqttService:
     def _keys(self) -> Collection[str]:
         return trusted_keys(self._settings)
 
-    def _handler(self, action: Action[Any, Any]) -> Handler:
-        def run(args: Document, signed: bool, late: bool = False) -> Document | Ongoing:
-            return self._speaker.perform(action.name, args, Source.MQTT, signed=signed, late=late, fleet=self)
-
-        return Handler(run, action.lane, partial(run, late=True) if action.runs_late else None)
+    def _perform(self, name: str, args: Document, signed: bool, late: bool) -> Document | Ongoing:
+        return self._speaker.perform(name, args, Source.MQTT, signed=signed, late=late, fleet=self)
 
     def _publish_health_soon(self) -> None:
         self._health_due = True
@@ -238,7 +236,7 @@ class MqttService:
             revision = peek(payload, "revision")
             self._remote.refuse(revision if isinstance(revision, int) else None, error)
         except Exception:
-            log.exception("The wanted settings could not be handled")
+            log.exception("The desired state could not be handled")
         self._wake()
 
     def _request(self, release: UpdateArguments) -> None:

@@ -20,13 +20,12 @@ from device.diagnose.doctor.cards import THINGS
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
 from device.system.store.state import StateFile
-from device.system.workers import protocol as wire
-from device.system.workers.protocol import serve
+from device.system.workers import protocol
 from device.system.workers.threads import start_thread
 
 
 def _is_muted(state_dir: Path) -> bool:
-    """A mute outlives its daemon. One that this user may not read must be taken to be on."""
+    """A mute outlives its daemon. If this user may not read the state, assume that it is on."""
     try:
         os.close(os.open(state_dir / "state.json", os.O_RDONLY))
     except (FileNotFoundError, NotADirectoryError):
@@ -43,7 +42,7 @@ def _pump(capture: Capture) -> None:
 
 class _Child:
     def __init__(self) -> None:
-        self._rig: CardTests | None = None
+        self._tests: CardTests | None = None
         self._devices: Document = {}
 
     def _open(self, settings: Settings, state_dirs: list[Path]) -> CardTests:
@@ -60,7 +59,7 @@ class _Child:
                 card.problem, card.problem_way = str(error), error.code
         found = card.problem == Card.problem
         if found and capture.muted:
-            card.problem = None  # and it stays shut
+            card.problem = None  # it is not opened while muted
         elif found:
             card.start(Ports(mixer.open, capture.put, mixer.render, lambda: None))
             start_thread("pump", _pump, capture)
@@ -71,15 +70,15 @@ class _Child:
                 self._devices[way] = {"detail": f"{stream}, {stream.form.channels} ch"}
         return CardTests(settings, card, capture, mixer)
 
-    def handle(self, head: Document, body: bytes) -> wire.Message:
+    def handle(self, head: Document, body: bytes) -> protocol.Message:
         try:
-            if not self._rig:
-                self._rig = self._open(msgspec.json.decode(body, type=Settings), [*map(Path, head["dirs"])])
-            return self._rig.answer(head["what"], head) | {"devices": self._devices}, b""
+            if not self._tests:
+                self._tests = self._open(msgspec.json.decode(body, type=Settings), [*map(Path, head["dirs"])])
+            return self._tests.answer(head["what"], head) | {"devices": self._devices}, b""
         except EarshotError as error:
             return {"stopped": ["error", error.cause, error.fix]}, b""
 
 
 if __name__ == "__main__":
-    serve(_Child().handle)
+    protocol.serve(_Child().handle)
     os._exit(0)  # the card's threads are inside a native library

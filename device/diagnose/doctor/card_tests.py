@@ -1,7 +1,4 @@
-"""The doctor's work beside the sound card: in the daemon, or in a child if no daemon runs.
-
-Only figures and findings leave it, never audio.
-"""
+"""The doctor's work on the sound card: in the daemon, or in a child process if no daemon runs."""
 
 import os
 import threading
@@ -29,6 +26,8 @@ _one_test = threading.Lock()
 
 @dataclass(frozen=True)
 class CardTests:
+    """The tests that need the open sound card. They return figures and findings, never audio."""
+
     settings: Settings
     card: Card
     capture: Capture

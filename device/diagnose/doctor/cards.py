@@ -19,7 +19,7 @@ _PROGRAMS = {"pipewire": "PipeWire", "pipewire-pulse": "PipeWire", "pulseaudio":
 _CARD = re.compile(r"^ *(\d+) \[.*?\]: .*? - (.*)$", re.M)
 _DEFAULT = re.compile(r"pcm\.!?default\b(?:[^}]*?\btype\s+|\s+)\"?(\w+)")
 _CONTROL = re.compile(r"^Simple mixer control '(.*)',0\n((?: .*\n?)*)", re.M)
-# Sound passes through each control of a chain, and through any one of the sockets.
+# Sound must pass every control of the chain, and any one of the sockets.
 _CHAIN = {"input": ("Capture",), "output": ("Master", "PCM", "Digital", "Playback")}
 _SOCKETS = {"input": ("Mic", "Headset", "ADC"), "output": ("Speaker", "Headphone", "Headset")}
 SILENT_DB = -60
@@ -144,7 +144,7 @@ def _absent(machine: Machine, way: Way, lister: str) -> Fail | None:
     if _pcms(machine, way):
         return None
     fix = f"Plug one in; `{lister}` should then list it."
-    if "Raspberry Pi" in machine.board:  # many HATs have no memory chip to announce them
+    if "Raspberry Pi" in machine.board:  # many HATs have no EEPROM that identifies them
         fix += f" A HAT needs its overlay. {overlay}"
     return Fail("no_card", f"There is no sound card with a {thing}.", fix)
 
@@ -167,7 +167,7 @@ def sound_server(machine: Machine, audio: AudioSettings) -> str:
 
 
 def _silent(body: str, way: Way) -> bool | None:
-    """Whether a control lets nothing through that way. None if it has no say."""
+    """Whether a control lets nothing through that way. None if it does not affect that way."""
     word, other = ("Capture", "Playback") if way == "input" else ("Playback", "Capture")
     channels = re.findall(rf": (?:.* )?{word} ([^\n]*?\[.*?)(?: {other} .*)?$", body, re.M)
 

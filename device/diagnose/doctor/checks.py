@@ -26,6 +26,8 @@ LOOPBACK = tuple(f"loopback.{part}" for part in ("heard", "delay", "echo", "drop
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one check."""
+
     name: str
     status: Literal["ok", "warn", "fail", "skip"]
     detail: str
@@ -34,20 +36,22 @@ class Check:
 
 
 class Skip(Exception):
-    pass
+    """Raised by a check that does not apply."""
 
 
 class Fail(EarshotError):
+    """Raised by a check that fails."""
+
     def __init__(self, code: str, cause: str, fix: str) -> None:
         super().__init__(cause, fix, code)
 
 
 class Warn(Fail):
-    pass
+    """Raised by a check that passes with a warning."""
 
 
 def attempt(name: str, probe: Probe) -> Check:
-    """One check, on this thread. Never raises."""
+    """Runs one check on this thread. Never raises."""
     try:
         return Check(name, "ok", probe())
     except Skip as skip:
@@ -65,7 +69,7 @@ def attempt(name: str, probe: Probe) -> Check:
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """On a thread that cannot keep the process alive, unlike an executor's."""
+    """Runs on a daemon thread. An executor's thread would keep the process alive if it hung."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -79,7 +83,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def once(work: Callable[[], T]) -> Callable[[], T]:
-    """For a reading that several checks share. The first to ask starts it."""
+    """Caches a result that several checks share. The first caller starts the work."""
     lock, started = threading.Lock(), list[Future[T]]()
 
     def result() -> T:

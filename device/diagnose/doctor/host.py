@@ -23,7 +23,7 @@ def _throttled(machine: Machine) -> int | None:
 
 
 def power(machine: Machine) -> str:
-    # vcgencmd needs the group video. The kernel's alarm does not, but it has no memory.
+    # vcgencmd needs the group video. The kernel's alarm does not, but it shows only the present.
     sensors = [name for name in machine.glob("sys/class/hwmon/*/name") if machine.read(name) == "rpi_volt"]
     alarms = [machine.read(name.with_name("in0_lcrit_alarm")) for name in sensors]
     bits = _throttled(machine)

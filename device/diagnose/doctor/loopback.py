@@ -22,10 +22,7 @@ SOUND_RMS = 3000  # as loud as a voice
 EARLIEST, LATEST = -RATE // 5, round(TAIL_S * RATE)
 LEAST_REMOVED_DB, NEAR_FLOOR_DB = 10, 6
 PERSON_DBFS = -35  # someone across a room, at a usual microphone gain
-MARGIN_DB, STOP_MARGIN_DB = (
-    10,
-    4,
-)  # by which they must be louder than what is left: for commands, and for "stop"
+MARGIN_DB, STOP_MARGIN_DB = 10, 4  # how far above the residual echo a command must be, and "stop"
 CLIPPED, MOST_CLIPPED = 32_000, 0.001  # a sample's value, and the share of such samples
 
 
@@ -80,17 +77,14 @@ def judge(
             "not_heard",
             "The microphone did not hear the test sound.",
             "If you did not either, run `earshot volume 80`, or choose a speaker in `sudo earshot setup`. "
-            "If you did, try `earshot doctor --listen`: an array that cancels echo itself ends here too.",
+            "If you did, try `earshot doctor --listen`: an echo-cancelling array also gives this.",
         )
     start = int(np.flatnonzero(np.abs(played) >= 1)[0]) + delay
     settled = slice(start + round(SETTLED_S * RATE), start + round(SOUND_S * RATE))
     clipped = np.mean(np.abs(heard[settled]) >= CLIPPED) > MOST_CLIPPED
     heard, left = heard - heard.mean(), left - left.mean()
-    floor, loud, rest = (
-        decibels(heard[: round(LEAD_S * RATE)]),
-        decibels(heard[settled]),
-        decibels(left[settled]),
-    )
+    floor = decibels(heard[: round(LEAD_S * RATE)])
+    loud, rest = decibels(heard[settled]), decibels(left[settled])
 
     def timing() -> str:
         if not 0 <= delay <= LONGEST_DELAY:
@@ -108,7 +102,7 @@ def judge(
             raise Warn(
                 "echo_left",
                 f"Only {loud - rest:.0f} dB of the echo is removed.",
-                "Try `earshot volume 60`, part the microphone and speaker, or set turn.barge_in = false.",
+                "Try `earshot volume 60`, move the microphone further off, or set turn.barge_in = false.",
             )
         return f"{loud - rest:.0f} dB removed, leaving {rest:.0f} dBFS"
 
@@ -133,10 +127,8 @@ def _headroom(audio: AudioSettings, volume: float, rest: float, floor: float) ->
         return f"talking over a reply will work, with {-short:.0f} dB to spare"
     why = "the echo"
     if rest - floor <= NEAR_FLOOR_DB:
-        why, fix = (
-            "the room's noise",
-            "Move it away from the noise, and run `earshot doctor --loopback` again.",
-        )
+        why = "the room's noise"
+        fix = "Move it away from the noise, and run `earshot doctor --loopback` again."
     elif audio.echo_cancel:
         lower = max(1, int(volume - short / DB_PER_STEP - 1))
         fix = f"Run `earshot volume {lower}`, or move the microphone away from the loudspeaker."

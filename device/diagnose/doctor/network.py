@@ -36,15 +36,11 @@ _SET_CLOCK = "Run `sudo timedatectl set-ntp true`, and let UDP port 123 through 
 
 
 @dataclass
-class _Visit:
+class _HostResult:
     endpoint: Endpoint
     error: ServiceError | None = None
     trip_ms: float | None = None
-    skew_s: float | None = None  # this clock, less the server's
-
-    @property
-    def code(self) -> str:
-        return self.error.code if self.error else ""
+    skew_s: float | None = None  # this clock minus the server's
 
 
 def _url(stage: str, section: str, table: Any) -> str:
@@ -87,29 +83,29 @@ def _hosts(settings: Settings) -> list[tuple[Endpoint, str]]:
     return list(found.values())
 
 
-def _trip(wire: Connection, request: bytes, deadline: float) -> tuple[float, bytes]:
+def _trip(connection: Connection, request: bytes, deadline: float) -> tuple[float, bytes]:
     began = time.monotonic()
-    wire.send(request, deadline)
-    if not (reply := wire.receive(MOST_HEAD_BYTES, deadline)):
+    connection.send(request, deadline)
+    if not (reply := connection.receive(MOST_HEAD_BYTES, deadline)):
         raise ConnectionResetError
     return (time.monotonic() - began) * 1000, reply
 
 
-def _visit(endpoint: Endpoint, scheme: str) -> _Visit:
-    visit = _Visit(endpoint)
+def _visit(endpoint: Endpoint, scheme: str) -> _HostResult:
+    visit = _HostResult(endpoint)
     try:
-        wire = dial(endpoint, time.monotonic() + CONNECT_S, Cancel())
+        connection = dial(endpoint, time.monotonic() + CONNECT_S, Cancel())
     except ServiceError as error:
         visit.error = error
         return visit
     # Not the time to connect: a proxy or a captive portal answers that from nearby.
     deadline = time.monotonic() + TRIPS_S
-    with closing(wire), suppress(OSError):
+    with closing(connection), suppress(OSError):
         if scheme == "tcp":
-            visit.trip_ms = _trip(wire, b'{"type": "describe"}\n', deadline)[0]
+            visit.trip_ms = _trip(connection, b'{"type": "describe"}\n', deadline)[0]
         for _ in range(0 if scheme in ("tcp", "mqtt", "mqtts") else TRIPS):
             ms, head = _trip(
-                wire, f"HEAD / HTTP/1.1\r\nHost: {endpoint.authority}\r\n\r\n".encode(), deadline
+                connection, f"HEAD / HTTP/1.1\r\nHost: {endpoint.authority}\r\n\r\n".encode(), deadline
             )
             visit.trip_ms = min(ms, visit.trip_ms or ms)
             if date := re.search(rb"(?im)^date: *([ -~]+)", head):
@@ -128,8 +124,10 @@ def _span(seconds: float) -> str:
 
 
 class NetworkChecks:
+    """Checks DNS, TLS, the round trip and the clock, with one connection to each configured host."""
+
     def __init__(self, settings: Settings, machine: Machine) -> None:
-        def survey() -> list[_Visit]:
+        def survey() -> list[_HostResult]:
             visits = [in_background(partial(_visit, *host)) for host in _hosts(settings)]
             return [visit.result() for visit in visits]
 
@@ -140,7 +138,7 @@ class NetworkChecks:
 
     def dns(self) -> str:
         for visit in self._visits():
-            if visit.error and visit.code == "dns":
+            if visit.error and visit.error.code == "dns":
                 host, section = (visit.endpoint.proxy or visit.endpoint).host, visit.endpoint.section
                 setting = "network.proxy" if visit.endpoint.proxy else f"{section}.url"
                 servers = re.findall(r"(?m)^nameserver\s+(\S+)", self._machine.read("etc/resolv.conf"))
@@ -148,7 +146,7 @@ class NetworkChecks:
                     "dns",
                     f"DNS does not find {host} (name servers: {', '.join(servers) or 'none'}).",
                     f"Check the spelling in {setting}. If `getent hosts debian.org` fails too, "
-                    "mend the connection or its DNS with `sudo nmtui`.",
+                    "fix the connection or its DNS with `sudo nmtui`.",
                 )
         hosts = {(visit.endpoint.proxy or visit.endpoint).host for visit in self._visits()}
         if not (names := sorted(host for host in hosts if not re.fullmatch(r"[\d.]+|.*:.*", host))):
@@ -158,10 +156,10 @@ class NetworkChecks:
     def tls(self) -> str:
         visits = [visit for visit in self._visits() if visit.endpoint.tls]
         for visit in visits:
-            if visit.error and visit.code in ("tls", "clock"):
+            if visit.error and visit.error.code in ("tls", "clock"):
                 place = f"{visit.endpoint.host}:{visit.endpoint.port}"
                 fix = f"{visit.error.fix} `openssl s_client -connect {place}` shows what it sends."
-                raise Fail(visit.code, visit.error.cause, fix)
+                raise Fail(visit.error.code, visit.error.cause, fix)
         if not (trusted := [visit.endpoint.authority for visit in visits if not visit.error]):
             raise Skip("no speech or language service was reached over TLS")
         return f"trusted: {', '.join(trusted)}"
@@ -192,7 +190,7 @@ class NetworkChecks:
                     fix = f"Compare `date -u` here and on {host}, and set the one that is wrong."
                     raise Warn("clock", f"The clock is set by NTP, yet it is {how} that of {host}.", fix)
                 raise Fail("clock", f"The clock says {now}, {how} that of {host}.", _SET_CLOCK)
-        elif early := [visit.endpoint.host for visit in self._visits() if visit.code == "clock"]:
+        elif early := [v.endpoint.host for v in self._visits() if v.error and v.error.code == "clock"]:
             raise Fail(
                 "clock", f"The clock says {now}, before the certificate of {early[0]} begins.", _SET_CLOCK
             )

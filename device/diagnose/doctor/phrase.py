@@ -15,7 +15,7 @@ from device.audio.convert import Floats
 from device.backends.cascade import MOONSHINE_CHILD
 from device.diagnose.doctor.checks import LISTEN, Check, Fail, Probe, Skip, Warn, attempt, in_background
 from device.diagnose.doctor.recording import MOST_CLIPPED, Channel, Recording, clipping, wrong_channel
-from device.diagnose.doctor.services import judged
+from device.diagnose.doctor.services import check_service
 from device.hearing.detector import SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.hearing.wake import WakeWord
@@ -41,7 +41,7 @@ class _Vad(Silero):
         return probability
 
 
-def _stirs(channel: Channel) -> bool:
+def _has_sound(channel: Channel) -> bool:
     return channel.loudest_db > max(AUDIBLE_DB, channel.floor_db + RISE_DB)
 
 
@@ -82,7 +82,7 @@ class _Phrase:
             raise Fail("zeros", "The microphone gave only zeros.", fix)
         if self.own.clipped > MOST_CLIPPED:
             raise clipping(self.own, Warn if self.span else Fail)
-        if not self.span and not any(map(_stirs, self.channels)):
+        if not self.span and not any(map(_has_sound, self.channels)):
             cause = f"Nothing was louder than the room, at {loudest:.0f} dBFS."
             raise Fail("too_quiet", cause, f"Speak closer to the microphone. {gain}")
         if (gained := loudest + self.settings.audio.input_gain_db) < FAINT_DB:
@@ -91,9 +91,9 @@ class _Phrase:
 
     def channel(self) -> str:
         levels = ", ".join(f"{n}: {one.loudest_db:.0f}" for n, one in enumerate(self.channels, 1))
-        stirring = {n: one.loudest_db for n, one in enumerate(self.channels, 1) if _stirs(one)}
-        if not self.span and self.number not in stirring:
-            best = max(stirring, key=stirring.__getitem__)
+        active = {n: one.loudest_db for n, one in enumerate(self.channels, 1) if _has_sound(one)}
+        if not self.span and self.number not in active:
+            best = max(active, key=active.__getitem__)
             cause = f"The sound is on channel {best}, but channel {self.number} is in use (dBFS {levels})."
             raise wrong_channel(cause, best)
         return f"channel {self.number} is in use (dBFS {levels})"
@@ -112,7 +112,7 @@ class _Phrase:
     def speech(self) -> str:
         score = f"probability {self.vad.best:.2f}, and vad.enter is {self.settings.vad.enter:g}"
         if not self.span:
-            fix = "Speak closer, with less noise about. `earshot monitor` shows the probability as you do."
+            fix = "Speak closer, with less noise. `earshot monitor` shows the probability as you do."
             raise Fail("no_speech", f"The sound was not taken for speech: {score}.", fix)
         return f"{(self.span[1] - self.span[0]) / RATE:.1f} s of speech: {score}"
 
@@ -122,7 +122,7 @@ class _Phrase:
 
 
 def follow(settings: Settings, capture: Capture, seconds: float) -> list[Check]:
-    """Waits that long for a phrase. It reaches the recogniser only if every stage before lets it."""
+    """Waits that long for a phrase. It reaches the recogniser only if every earlier stage passes."""
     with Recording(capture) as recording, ExitStack() as held:
         phrase = _Phrase(settings, recording)
         try:
@@ -146,7 +146,7 @@ def follow(settings: Settings, capture: Capture, seconds: float) -> list[Check]:
             phrase.channel,
             phrase.wake_word,
             phrase.speech,
-            partial(judged, "asr", words),
+            partial(check_service, "asr", words),
         )
         results: list[Check] = []
         for name, stage in zip(LISTEN, stages, strict=True):

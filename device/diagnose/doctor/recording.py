@@ -1,4 +1,4 @@
-"""A few seconds of the microphone, for a check. Mute ends it, and what it held is dropped."""
+"""A few seconds of the microphone, for a check. Muting ends the recording and discards it."""
 
 import threading
 import time
@@ -27,34 +27,34 @@ def muted() -> Fail:
 
 
 def decibels(samples: Samples | Floats) -> float:
-    """Under full scale."""
+    """The RMS level in dBFS."""
     power = float(np.mean(np.square(samples, dtype=np.float64))) if len(samples) else 0.0
     return max(SILENCE_DB, float(10 * np.log10(power / FULL_SCALE**2 + 1e-12)))
 
 
 @dataclass(frozen=True)
 class Channel:
-    """As the card gave it, in stretches of 50 ms."""
+    """The levels of one raw input channel, measured in windows of 50 ms."""
 
     floor_db: float
     loudest_db: float
-    zeros: float  # the share of stretches that hold nothing else
+    zeros: float  # the share of windows with a constant value
     clipped: float  # the share of samples
 
     @classmethod
     def of(cls, samples: Samples, rate: int) -> Self:
-        stretches = np.array_split(samples, max(1, len(samples) * 20 // rate))
-        levels = [decibels(stretch - stretch.mean()) for stretch in stretches]  # I2S microphones add DC
+        windows = np.array_split(samples, max(1, len(samples) * 20 // rate))
+        levels = [decibels(window - window.mean()) for window in windows]  # I2S microphones add DC
         return cls(
             round(float(np.percentile(levels, 10)), 1),
             round(max(levels), 1),
-            float(np.mean([not np.ptp(stretch.astype(np.int32)) for stretch in stretches])),
+            float(np.mean([not np.ptp(window.astype(np.int32)) for window in windows])),
             float(np.mean(np.abs(samples.astype(np.int32)) >= CLIPPED_AT)),
         )
 
 
 def check_signal(channels: list[Channel], number: int) -> str:
-    """What a second of an ordinary room shows of the channel in use, which counts from 1."""
+    """Checks a second of room sound on the channel in use, which counts from 1."""
     own = channels[min(number, len(channels)) - 1]
     if own.clipped > MOST_CLIPPED:
         raise clipping(own, Fail)
@@ -88,7 +88,7 @@ class _Block(NamedTuple):
 
 
 class Recording:
-    """Inside `with`, it grows as the capture does. All but `channels` is mono at 16 kHz."""
+    """A context manager that records the capture. All but `channels` is mono at 16 kHz."""
 
     def __init__(self, capture: Capture) -> None:
         self.capture, self._grown = capture, threading.Condition()
@@ -122,7 +122,7 @@ class Recording:
             raise muted()
 
     def wait(self, length: float) -> None:
-        """Until it holds that many samples."""
+        """Blocks until it holds that many samples."""
         deadline = time.monotonic() + (length - self.length) / RATE + STALL_S
         with self._grown:
             self._grown.wait_for(

@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 
 from device.diagnose.doctor import host, services
-from device.diagnose.doctor.broker import probe_broker
 from device.diagnose.doctor.card_tests import CardTests, Document
 from device.diagnose.doctor.checks import (
     TIMEOUT_S,
@@ -48,7 +47,7 @@ def broker(settings: Settings) -> str:
     if not settings.mqtt.url:
         raise Skip("mqtt.url is not set")
     try:
-        probe_broker(settings)
+        services.probe_broker(settings)
     except EarshotError as error:
         raise Fail(error.code or "unreachable", error.cause, f"{error.fix} {services.EDIT}") from None
     return f"{mask_url(settings.mqtt.url)} accepts this device"
@@ -63,7 +62,7 @@ class DoctorTarget:
         self._status = once(partial(request, state_dir, "status", timeout_s=STATUS_S))
 
     def health(self) -> Document | None:
-        """None if no daemon runs."""
+        """The daemon's health document, or None if no daemon runs."""
         try:
             return self._status()
         except NoDaemon:
@@ -211,7 +210,7 @@ def run_checks(
         return report(settings, basics.result() + tested)
     probes["models"] = partial(host.models, settings)
     probes |= {name: partial(_service, target, name, own) for name, own in service_probes(settings).items()}
-    probes["fallback_voice"] = partial(services.last_voice, settings)
+    probes["fallback_voice"] = partial(services.fallback_voice, settings)
     probes |= NetworkChecks(settings, machine).probes()
     probes |= {
         "wifi": partial(host.wifi, machine),

@@ -1,5 +1,7 @@
 """A real request to each configured service, fallbacks too. Each check can be called alone."""
 
+import os
+import queue
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -16,12 +18,13 @@ from device.tts import registry as tts
 from device.tts.providers.espeak import EspeakVoice
 
 SLOW_MS = 3000
+BROKER_TIMEOUT_S = 5.0
 EDIT = "Change it with `sudo earshot setup`."
 _IN_THE_SETTINGS = (Fault.KEY_REFUSED, Fault.BAD_REQUEST, Fault.BAD_REPLY)
 _AGAIN = "Then run `earshot doctor` again."
 
 
-def judged(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
+def check_service(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
     try:
         said = probe()
     except ServiceError as error:
@@ -48,10 +51,29 @@ def probes(settings: Settings) -> dict[str, Probe]:
         asr.probes(settings, MOONSHINE_CHILD) | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
     )
     retiring = list(notices(settings))
-    return {section: partial(judged, section, probe, retiring) for section, probe in found.items()}
+    return {section: partial(check_service, section, probe, retiring) for section, probe in found.items()}
 
 
-def last_voice(settings: Settings) -> str:
+def probe_broker(settings: Settings) -> None:
+    """Logs in and out, with its own client id and no last will, so a running daemon is not disturbed."""
+    from device.system.mqtt.client import CHECK_ADDRESS, MqttClient
+
+    if not settings.mqtt.url:
+        raise EarshotError("MQTT is off.", "Set mqtt.url.")
+    outcomes: queue.SimpleQueue[EarshotError | None] = queue.SimpleQueue()
+    session = MqttClient(settings.mqtt, f"earshot-probe-{os.urandom(4).hex()}", outcomes.put)
+    session.start()
+    try:
+        failure = outcomes.get(timeout=BROKER_TIMEOUT_S)
+    except queue.Empty:
+        failure = EarshotError(f"{session.name} did not answer within {BROKER_TIMEOUT_S:g} s.", CHECK_ADDRESS)
+    finally:
+        session.close()
+    if failure:
+        raise failure
+
+
+def fallback_voice(settings: Settings) -> str:
     try:
         next(EspeakVoice(settings.device.language).speak("1", Cancel()))
     except EarshotError as error:

@@ -1,4 +1,4 @@
-"""Checks of the microphone and the speaker, from the answers of whoever holds the card."""
+"""The doctor's checks of the sound card."""
 
 import time
 from collections.abc import Callable
@@ -24,13 +24,15 @@ from device.diagnose.doctor.recording import Channel, check_signal, muted
 from device.diagnose.machine import Machine
 from device.settings.schema import Settings
 
-Ask = Callable[[str, Document], Document]  # of a Rig
-RECOGNISER_S = 3.0  # kept for it, of the time left
+Ask = Callable[[str, Document], Document]  # reaches `CardTests.answer`
+RECOGNISER_S = 3.0  # of the time left, this much is reserved for recognition
 LOOPBACK_S = 5.0
 _QUESTIONS = {"en": "what time is it?", "zh": "现在几点了？"}
 
 
 class SoundChecks:
+    """Checks the microphone and the speaker, through the process that has the card open."""
+
     def __init__(self, settings: Settings, machine: Machine, ask: Ask) -> None:
         self._settings, self._machine, self._ask = settings, machine, ask
         self._look = once(partial(self._answer, "look", {}))
@@ -106,14 +108,14 @@ class SoundChecks:
             if (look := self._look())["muted"]:
                 raise muted()
             if look["problem"]:
-                raise Fail("no_device", "The sound card is not working.", "Mend what failed above.")
+                raise Fail("no_device", "The sound card is not working.", "Fix what failed above.")
             results.extend(Check(**one) for one in self._answer(what, begin(look))["checks"])
             return ""
 
         try:
             outcome = in_background(partial(attempt, what, work)).result(deadline - time.monotonic())
         except TimeoutError:
-            fix = "Run `earshot doctor`, which tries the card and the recogniser apart."
+            fix = "Run `earshot doctor`, which tests the card and the recogniser separately."
             outcome = Check(what, "fail", "The test did not end in time.", fix, "timeout")
         if outcome.status != "ok" and (what == "loopback" or outcome.code == "muted"):
             return _rest_skipped([replace(outcome, name=names[0])], names)

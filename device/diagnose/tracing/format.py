@@ -28,12 +28,16 @@ _NAME = re.compile(r"(?P<number>\d{8,})-(?P<outcome>[a-z_]+)-(?P<id>[\w-]+)\.jso
 
 
 class Words(Struct):
+    """What was heard and said in a turn, kept only with privacy.trace_words."""
+
     heard: str = ""
     reply: str = ""
     texts: dict[int, str] = {}  # by the numbers that the steps use
 
 
 class Summary(Struct, kw_only=True):
+    """A trace's first line: the turn's outcome and timings."""
+
     version: int = VERSION
     earshot: str = __version__
     id: str
@@ -55,6 +59,8 @@ class Summary(Struct, kw_only=True):
 
 
 class Start(Struct):
+    """A trace's second line: the core's policy and state before the first step."""
+
     policy: dict[str, Any]
     core: Any  # see `core.snapshot`
     first: int = 0  # the steps before this one lead up to the turn
@@ -62,12 +68,16 @@ class Start(Struct):
 
 
 class Step(Struct, array_like=True):
+    """One event, and the commands that the core gave for it."""
+
     now: float
     event: dict[str, Any]
     commands: list[dict[str, Any]] = []
 
 
 class Trace(Struct):
+    """A whole trace, as read from its file."""
+
     summary: Summary
     start: Start | None = None
     steps: list[Step] = field(default_factory=list)
@@ -101,7 +111,7 @@ def trace_files(state_dir: Path) -> list[Path]:
 
 
 def without_words(path: Path) -> bytes:
-    """The trace, fit to leave the home. Raises EarshotError if it cannot be read."""
+    """The trace without transcripts, safe to share. Raises EarshotError if it cannot be read."""
     data = read(path)
     summary = msgspec.structs.replace(summary_of(data, path.name), words=None, audio=False)
     return encode([summary]) + data.partition(b"\n")[2]

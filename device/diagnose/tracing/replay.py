@@ -18,6 +18,8 @@ Message = dict[str, Any]
 
 
 class Decision(Struct):
+    """One replayed step: what the core decides now, beside what it decided then."""
+
     at_ms: int  # since the turn's first event
     event: Message
     commands: list[Message]

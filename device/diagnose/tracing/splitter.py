@@ -1,4 +1,4 @@
-"""Cuts the core's endless steps into one take for each turn. It runs in the loop, and mostly appends."""
+"""Splits the core's stream of steps into turns. It runs on the event loop, and mostly appends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,13 +13,15 @@ from device.messages.listening import Listen, Prepare, StopListening
 from device.messages.replying import Read, Release, Report, Typed
 
 LEAD_STEPS = 64  # between two snapshots; an idle speaker takes two steps a second
-MOST_STEPS = 4096  # of one take: two minutes of frames
+MOST_STEPS = 4096  # of one turn: two minutes of frames
 
 Stepped = tuple[float, Event, Sequence[Command]]
 
 
 @dataclass
 class TurnSteps:
+    """The steps of the core that belong to one turn."""
+
     core: Any  # the snapshot from before the first step
     steps: list[Stepped]
     first: int
@@ -35,7 +37,7 @@ class TurnSteps:
 
 
 class TraceSplitter:
-    """Takes overlap: while one is `answering`, the next may be `asking`."""
+    """Groups steps by turn. Turns overlap: while one is `answering`, the next may be `asking`."""
 
     def __init__(self, core: Conversation) -> None:
         self._core = core
@@ -46,30 +48,30 @@ class TraceSplitter:
         self.answering: TurnSteps | None = None
 
     def rebase(self) -> None:
-        """No later take reaches back before this moment."""
+        """Takes a new snapshot, from which later traces start."""
         self._base, self._lead = snapshot(self._core), []
 
     def abandon(self) -> None:
         self.asking = self.answering = None
 
     def note(self, now: float, event: Event, commands: Sequence[Command]) -> list[TurnSteps]:
-        """After each step of the core. Returns the takes that it has ended."""
+        """Called after each step of the core. Returns the turns that the step ended."""
         step = (now, event, commands)
         self._lead.append(step)
-        for take in (self.asking, self.answering):
-            if take and len(take.steps) < MOST_STEPS:
-                take.steps.append(step)
-            elif take:
-                take.whole = False
+        for turn in (self.asking, self.answering):
+            if turn and len(turn.steps) < MOST_STEPS:
+                turn.steps.append(step)
+            elif turn:
+                turn.whole = False
         ended = self._follow(event, commands) if commands else []
-        if (take := self.asking) and not self._listening:
+        if (turn := self.asking) and not self._listening:
             state = self._core.state(now)
             if state != "listening":
                 self.asking = None
-                # A noise under a reply is in that reply's take.
-                aside = state != "idle" or (take.listen and (take.listen.overlaps or take.listen.local_only))
-                if not isinstance(event, Muted) and (take.woken or not aside):
-                    ended.append(take)
+                # A noise under a reply is in that reply's turn.
+                aside = state != "idle" or (turn.listen and (turn.listen.overlaps or turn.listen.local_only))
+                if not isinstance(event, Muted) and (turn.woken or not aside):
+                    ended.append(turn)
         if len(self._lead) >= LEAD_STEPS:
             self.rebase()
         return ended
@@ -93,9 +95,9 @@ class TraceSplitter:
                     unasked = command.reply
                 case Release() if command.reply != unasked and self.asking:
                     self.asking, self.answering = None, self.asking
-                case Report() if take := self.answering:
-                    take.report, self.answering = command, None
-                    ended.append(take)
+                case Report() if turn := self.answering:
+                    turn.report, self.answering = command, None
+                    ended.append(turn)
         return ended
 
     def _ask(self) -> TurnSteps:

@@ -1,6 +1,6 @@
 """Where a turn's wait went.
 
-Stages overlap, since a reply is begun before the turn is judged over. Each moment from the last word to
+Stages overlap, since a speculative reply begins before the turn has ended. Each moment from the last word to
 the first sound goes to the stage that the answer was waiting for, so the stages add up to the wait.
 """
 
@@ -29,9 +29,9 @@ Span = tuple[float, float]
 
 
 def stages_ms(
-    steps: Sequence[Stepped], report: Report, stream_s: float = 0.0, dials: Iterable[Span] = ()
+    steps: Sequence[Stepped], report: Report, stream_s: float = 0.0, connects: Iterable[Span] = ()
 ) -> dict[str, int]:
-    """`stream_s` is how long the recogniser took to open, and `dials` are the reply's own connections."""
+    """`stream_s` is how long the recogniser took to open, and `connects` are the reply's own connections."""
     flat = [(now, item) for now, event, commands in steps for item in (event, *commands)]
     own = [(now, item) for now, item in flat if getattr(item, "reply", None) == report.reply]
 
@@ -66,14 +66,14 @@ def stages_ms(
         own, lambda m: isinstance(m, Permit), lambda m: m == Reached(report.reply, Stage.TOOL_DONE)
     )
     paused = _spans(flat, lambda m: m == Pause(True), lambda m: m == Pause(False))
-    held = [(chunk, commit), *until_clause(wanting)]  # the reply could go on, were the turn over
-    # The first that covers a moment has it.
+    held = [(chunk, commit), *until_clause(wanting)]  # the reply waits for the turn to end
+    # Each moment goes to the first stage whose span covers it.
     claims: list[tuple[str, Sequence[Span]]] = [
         ("connecting", [(listen, min(listen + stream_s, text))]),
         ("end_of_turn", [(end, min(flush, text))]),
         ("recognition", [(end, text), *((max(a, flush), min(b, final)) for a, b in [*held, (text, think)])]),
         ("end_of_turn", [(text, think), *held, *((max(a, chunk), b) for a, b in paused)]),
-        ("connecting", [(a, min(b, chunk)) for a, b in dials]),
+        ("connecting", [(a, min(b, chunk)) for a, b in connects]),
         ("tools", until_clause(acting)),
         ("model", [(end, clause)]),
         ("synthesis", [(end, chunk)]),

@@ -1,4 +1,4 @@
-"""Where traces are kept: on disk within a quota, or the last few in memory if the disk will not have them."""
+"""Where traces are kept."""
 
 import errno
 import logging
@@ -22,13 +22,15 @@ from device.system.store.files import write_atomically
 log = logging.getLogger(__name__)
 
 MOST_UNSAVED = 10
-MOST_UNANSWERED = 50  # counted apart, so that a television cannot push the real turns out
+MOST_UNANSWERED = 50  # a quota of their own, so that false triggers cannot evict real turns
 LEFT_FREE_BYTES = 16 << 20  # for timers and memories, which matter more
 MOST_LISTED_BYTES = 700_000  # what fits an answer on the control socket
 BLOCK = 4096
 
 
 class TraceStore:
+    """Keeps traces on disk within a quota, or the last few in memory if they cannot be saved."""
+
     def __init__(self, state_dir: Path) -> None:
         self._state_dir, self._folder = state_dir, PrivateFolder(state_dir / traces.FOLDER)
         self._unsaved: deque[tuple[Path, bytes]] = deque(maxlen=MOST_UNSAVED)
@@ -39,7 +41,7 @@ class TraceStore:
     def put(
         self, summary: Summary, rest: bytes, wav: bytes, privacy: PrivacySettings, wanted: Callable[[], bool]
     ) -> None:
-        """Blocks on the disk. `wanted` is asked under the lock, so nothing lands after an erase."""
+        """Blocks on the disk. `wanted` is checked under the lock, so nothing is written after an erase."""
         with self._lock, self._folder.locked(create=privacy.traces):
             if not wanted():
                 return

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from device import __version__
+from device.diagnose.machine import Machine
 from device.messages.health import Restarts
 from device.system.store.document import Document
 
@@ -26,14 +27,6 @@ class _Runs(msgspec.Struct):
     by_reason: dict[str, int] = {}
 
 
-def _read(path: Path) -> str:
-    try:
-        with path.open(errors="replace") as file:
-            return file.read(64).strip()
-    except OSError:
-        return ""
-
-
 class RestartLog:
     """The saved count of restarts by reason. Call `begin` only while holding the state directory."""
 
@@ -43,7 +36,7 @@ class RestartLog:
         self.restarts = Restarts()
 
     def begin(self) -> None:
-        kernel_boot = _read(KERNEL_BOOT)
+        kernel_boot = Machine().read(KERNEL_BOOT)
         with self._document.editing() as runs:
             reason = self._why(runs, kernel_boot) if runs.boots else None
             if reason:
@@ -61,7 +54,7 @@ class RestartLog:
     def _why(self, runs: _Runs, kernel_boot: str) -> str:
         rebooted = kernel_boot != runs.kernel_boot
         if not runs.ended:
-            return _REASONS.get(_read(self._result), "power_loss" if rebooted else "killed")
+            return _REASONS.get(Machine().read(self._result), "power_loss" if rebooted else "killed")
         if runs.ended == "stopped" and runs.release != __version__:
             return "update"
         return "reboot" if runs.ended == "stopped" and rebooted else runs.ended

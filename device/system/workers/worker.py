@@ -1,4 +1,4 @@
-"""A child process that answers one request at a time, and is replaced when it dies or hangs."""
+"""Supervised child processes."""
 
 import logging
 import os
@@ -15,19 +15,29 @@ from typing import Any, NamedTuple
 import device
 from device.messages.bounds import pause_s
 from device.messages.errors import Fault, ServiceError
-from device.system.workers import protocol as wire
+from device.system.workers import protocol
 from device.system.workers.threads import start_thread
 
+log = logging.getLogger(__name__)
+
+LOAD_TIMEOUT_S = 120.0
+FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.5, 60.0
+SETTLED_S = 60.0  # a child that lived this long is replaced without backing off
+FIX = "Run `earshot doctor`; `earshot models pull` repairs a damaged model."
+
+_running: set["Worker"] = set()
 _TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 
 class KernelTask(NamedTuple):
-    held_up: bool  # it wants a processor or the disk
+    """What the kernel says of a thread or process."""
+
+    held_up: bool  # it is runnable, or waiting for the disk
     used_s: float
 
 
 def task_state(pid: int | str, thread: int | None = None) -> KernelTask | None:
-    """Without `thread`, of all its threads together. None once it has gone."""
+    """Without `thread`, for all its threads together. None once it has exited."""
     held_up, ticks = False, None
     with suppress(OSError):
         for name in [thread] if thread else os.listdir(f"/proc/{pid}/task"):
@@ -37,18 +47,8 @@ def task_state(pid: int | str, thread: int | None = None) -> KernelTask | None:
     return None if ticks is None else KernelTask(held_up, ticks / _TICKS_PER_S)
 
 
-log = logging.getLogger(__name__)
-
-LOAD_TIMEOUT_S = 120.0
-FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 0.5, 60.0
-SETTLED_S = 60.0  # a child that lived this long is replaced without backing off
-FIX = "Run `earshot doctor`; `earshot models pull` mends a damaged model."
-
-_running: set["Worker"] = set()
-
-
 def running() -> tuple["Worker", ...]:
-    """Those that have loaded once and are not closed."""
+    """The workers that have loaded once and are not closed."""
     return tuple(_running)
 
 
@@ -64,10 +64,12 @@ def _spawn(argv: list[str], link: socket.socket) -> subprocess.Popen[bytes]:
 
 
 class Worker:
+    """A child process that answers one request at a time, and is restarted when it dies or hangs."""
+
     def __init__(self, name: str, module: str, *arguments: str) -> None:
         self._name = name
         self._argv = [sys.executable, "-P", "-m", module, *arguments]
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._closed = threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
         self._link: socket.socket | None = None
@@ -75,22 +77,22 @@ class Worker:
         self._calls, self._calling = 0, False
         self._seen: tuple[int, float] | None = None
         self._misses = 0
-        self._why = ""  # it was killed for this
-        self.problem = ""  # from its end until another has loaded
+        self._why = ""  # the reason for killing it
+        self.problem = ""  # set from its exit until its replacement has loaded
 
     def start(self) -> None:
         """Return once the model is loaded."""
-        with self._turn:
+        with self._lock:
             self._linked()
 
-    def call(self, head: dict[str, Any], body: bytes, timeout_s: float) -> wire.Message:
-        with self._turn:
+    def call(self, head: dict[str, Any], body: bytes, timeout_s: float) -> protocol.Message:
+        with self._lock:
             link = self._linked()
             try:
                 self._calls, self._calling = self._calls + 1, True
                 link.settimeout(timeout_s)
-                wire.send(link, head, body)
-                answer = wire.receive(link)
+                protocol.send(link, head, body)
+                answer = protocol.receive(link)
             except TimeoutError:
                 self._kill()
                 raise ServiceError(Fault.TIMEOUT, f"{self._name} hung for {timeout_s:.0f} s.", FIX) from None
@@ -108,7 +110,7 @@ class Worker:
         self._kill()
 
     def check(self, most_misses: int) -> bool:
-        """Kill a child found frozen that many times in a row. Returns whether it is under suspicion."""
+        """Kills a child found frozen that many times in a row. Returns whether it may be frozen."""
         process = self._process
         self._misses = self._misses + 1 if process and self._frozen(process.pid) else 0
         if process and self._misses >= most_misses:
@@ -146,7 +148,7 @@ class Worker:
         start_thread("worker", self._watch, process, said, loaded, ended)
         try:
             self._link.settimeout(LOAD_TIMEOUT_S)
-            wire.receive(self._link)
+            protocol.receive(self._link)
         except (OSError, EOFError):
             self._kill()
             ended.wait(1)
@@ -166,7 +168,7 @@ class Worker:
         loaded: threading.Event,
         ended: threading.Event,
     ) -> None:
-        """Keep the child's last words, and replace it before the next turn has to wait for that."""
+        """Keeps the child's last line of output, and restarts it before the next turn needs it."""
         born = time.monotonic()
         assert process.stdout
         with process.stdout as output:
@@ -182,9 +184,9 @@ class Worker:
             self.problem = f"{self._name} {why}, and is being started again."
         if time.monotonic() - born > SETTLED_S:
             self._failures = 0
-        self._bring_back()
+        self._restart()
 
-    def _bring_back(self) -> None:
+    def _restart(self) -> None:
         while True:
             pause = pause_s(self._failures, FIRST_BACKOFF_S, LONGEST_BACKOFF_S)
             self._failures += 1

@@ -1,4 +1,4 @@
-"""The command door on a real broker, with actions that only note their calls."""
+"""The command runner on a real broker, with actions that only note their calls."""
 
 import json
 import threading
@@ -9,11 +9,13 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from device.actions import Source
 from device.actions.management import CommandRefused
+from device.actions.registry import Action
 from device.api.mqtt import commands as ledger
 from device.api.mqtt import commands as module
 from device.api.mqtt import link as link_module
-from device.api.mqtt.commands import CommandRunner, Handler
+from device.api.mqtt.commands import CommandRunner
 from device.api.mqtt.envelope import peek, unpack
 from device.api.mqtt.link import MqttLink, Subscription
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
@@ -42,7 +44,7 @@ def desk(broker):
 
 
 @pytest.fixture
-def door(broker, tmp_path, monkeypatch):
+def runner(broker, tmp_path, monkeypatch):
     for name in ("FLUSH_TIMEOUT_S", "CLOSE_TIMEOUT_S"):  # so that the last results leave a busy machine too
         monkeypatch.setattr(f"device.system.mqtt.client.{name}", 30)
 
@@ -53,11 +55,16 @@ def door(broker, tmp_path, monkeypatch):
             Settings(device=device, mqtt=MqttSettings(url=broker.url)), lambda: link.send("claim", b"x")
         )
         handlers = {
-            "note": Handler(lambda args, signed: opened.calls.append((args, signed)) or args),
-            "slow": Handler(lambda *_: {"freed": opened.free.wait(60)}, "slow"),
-            "buggy": Handler(lambda *_: 1 / 0),
+            "note": lambda args, signed: opened.calls.append((args, signed)) or args,
+            "slow": lambda *_: {"freed": opened.free.wait(60)},
+            "buggy": lambda *_: 1 / 0,
         }
-        commands = CommandRunner(device, lambda: [public_key(KEY)], handlers, link, int)
+        actions = [Action(name, "", dict, run, {Source.MQTT}, lane=name) for name, run in handlers.items()]
+
+        def perform(name, args, signed, late):
+            return handlers[name](args, signed)
+
+        commands = CommandRunner(device, lambda: [public_key(KEY)], actions, perform, link, int)
         link.listen(
             {
                 CMD: Subscription(commands.on_message, True),
@@ -77,7 +84,7 @@ def door(broker, tmp_path, monkeypatch):
     opened.free.set()
 
 
-def test_each_refusal_names_the_command_and_the_reason(door, desk):
+def test_each_refusal_names_the_command_and_the_reason(runner, desk):
     def signed(name, expires=1, to="den", key=KEY):
         return pack(CommandMessage(name, "note", {}, expires and hours(expires), to), key)
 
@@ -104,7 +111,7 @@ def test_each_refusal_names_the_command_and_the_reason(door, desk):
         ),
         ("n", encode(CommandMessage("n", "buggy")), "failed"),
     ]
-    with door():
+    with runner():
         for name, payload, code in cases:
             desk.heard.clear()
             desk.heard.publish(CMD, payload)
@@ -117,51 +124,51 @@ def test_each_refusal_names_the_command_and_the_reason(door, desk):
         assert desk.result("p")["ok"] and desk.run("note", to="den", signed=True)["ok"]
         desk.heard.publish(CMD, b'{"id": "q", "action": "note", "args": null}')  # as Go writes an empty map
         assert desk.result("q")["ok"]
-    assert door.calls == [({}, False), ({}, True), ({}, False)]
+    assert runner.calls == [({}, False), ({}, True), ({}, False)]
 
 
-def test_an_id_runs_once_across_restarts(door, desk):
+def test_an_id_runs_once_across_restarts(runner, desk):
     once = encode(CommandMessage("once", "note", {"n": 1}))
-    with door():
+    with runner():
         desk.heard.publish(CMD, once)
         assert "repeated" not in desk.result("once")
         desk.heard.publish(CMD, encode(CommandMessage("cut", "slow")))
         assert desk.run("note")["ok"]  # a slow command holds up no other lane
     assert desk.result("cut")["code"] == "interrupted"
-    with door():
+    with runner():
         desk.heard.publish(CMD, once)
         assert desk.result("once", repeated=True)["result"] == {"n": 1}
-    assert [args for args, _ in door.calls] == [{"n": 1}, {}]
+    assert [args for args, _ in runner.calls] == [{"n": 1}, {}]
 
 
 def test_no_flood_lets_a_signed_command_run_again(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "MOST_IDS", 3)
-    book, first = ledger.CommandDeduplicator(tmp_path), CommandMessage("first", "note", {}, hours(1), "den")
-    assert book.take(first, True) is None
+    seen, first = ledger.CommandDeduplicator(tmp_path), CommandMessage("first", "note", {}, hours(1), "den")
+    assert seen.take(first, True) is None
     for number in range(9):
-        assert book.take(CommandMessage(number, "note"), False) is None
+        assert seen.take(CommandMessage(number, "note"), False) is None
     assert ledger.CommandDeduplicator(tmp_path).take(first, True).code == "interrupted"
     assert (
-        book.take(CommandMessage(8, "note"), False).repeated
-        and book.take(CommandMessage(0, "note"), False) is None
+        seen.take(CommandMessage(8, "note"), False).repeated
+        and seen.take(CommandMessage(0, "note"), False) is None
     )
     for number in range(3):
-        book.take(CommandMessage(f"later{number}", "note", {}, hours(2), "den"), True)
+        seen.take(CommandMessage(f"later{number}", "note", {}, hours(2), "den"), True)
     with pytest.raises(CommandRefused, match="replay"):
         ledger.CommandDeduplicator(tmp_path).take(first, True)
 
 
-def test_in_a_flood_each_gets_one_result_and_few_run(door, desk, monkeypatch):
+def test_in_a_flood_each_gets_one_result_and_few_run(runner, desk, monkeypatch):
     monkeypatch.setattr(module, "BURST", 5)
     monkeypatch.setattr(module, "PER_S", 0.001)
     monkeypatch.setattr(link_module, "READS_PER_S", 1000)
-    with door():
+    with runner():
         ids = [desk.send("note") for _ in range(150)]
         for name in ids[:5] + ids[-1:]:
             desk.result(name)
         results = desk.heard.payloads("earshot/den/result")
         assert sorted(result["id"] for result in results) == sorted(ids)
-        assert [result.get("code") for result in results].count("busy") == 145 and len(door.calls) == 5
+        assert [result.get("code") for result in results].count("busy") == 145 and len(runner.calls) == 5
         assert desk.run("note", signed=True)["ok"]  # the fleet's own are counted apart
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from device.api.mqtt.link import MAX_QUEUED, MqttLink, Subscription
-from device.diagnose.doctor import broker as doctor
-from device.diagnose.doctor.broker import probe_broker
+from device.diagnose.doctor import services as doctor
+from device.diagnose.doctor.services import probe_broker
 from device.messages.errors import EarshotError
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
 from device.system.mqtt import client as session
@@ -45,7 +45,7 @@ def until(condition):
 
 @pytest.fixture(autouse=True)
 def _patient(monkeypatch):
-    monkeypatch.setattr(doctor, "PROBE_TIMEOUT_S", 60)
+    monkeypatch.setattr(doctor, "BROKER_TIMEOUT_S", 60)
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_it_comes_back_after_a_restart_even_if_its_callback_fails(broker):
 
 def test_a_frozen_broker_holds_up_no_caller(broker, monkeypatch):
     monkeypatch.setattr(session, "KEEP_ALIVE_S", 3600)  # so that only the test's timeout would end a wait
-    monkeypatch.setattr(doctor, "PROBE_TIMEOUT_S", 0.2)
+    monkeypatch.setattr(doctor, "BROKER_TIMEOUT_S", 0.2)
     with linked(broker.url) as link:
         until(lambda: link.connected)
         broker.freeze()
