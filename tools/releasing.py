@@ -59,7 +59,7 @@ def _pip_wheel(folder: Path, *what: str | Path) -> None:
     command = [sys.executable, "-P", "-m", "pip", "wheel", "--disable-pip-version-check", "--quiet"]
     command += ["--no-deps", "--no-build-isolation", "--wheel-dir", str(folder), *map(str, what)]
     if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
-        raise EarshotError("pip could not make the wheels.", "Mend what it reports above.")
+        raise EarshotError("pip could not make the wheels.", "Fix what it reports above.")
 
 
 def own_wheel(version: str, scratch: Path, folder: Path) -> None:

@@ -46,7 +46,7 @@ install_packages() {
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
   shown "${apt[@]}" update || note "apt-get update failed; going on with the lists at hand."
   shown "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
-    fail "apt failed. Mend what it reports above, or as root run: apt-get install ${missing[*]}"
+    fail "apt failed. Fix what it reports above, or as root run: apt-get install ${missing[*]}"
 }
 
 make_venv() {
@@ -70,7 +70,7 @@ once() {
   local stamp=$VENV/.installed-$1
   cmp -s "$2" "$stamp" && return 0
   note "Installing Python packages: $1"
-  shown "${@:3}" || fail "pip failed. Mend what it reports above, then run this again."
+  shown "${@:3}" || fail "pip failed. Fix what it reports above, then run this again."
   cp "$2" "$stamp"
 }
 

@@ -109,7 +109,7 @@ class ControlServer:
     def _listen_abstract(self, held: ExitStack) -> socket.socket:
         listener = held.enter_context(socket.socket(socket.AF_UNIX))
         try:
-            listener.bind(protocol.spare_address(self._state_dir))
+            listener.bind(protocol.abstract_address(self._state_dir))
         except OSError as error:  # with no folder to lock, the name is the lock
             raise BlockingIOError if error.errno == errno.EADDRINUSE else error from None
         listener.listen(4 * MAX_CLIENTS)

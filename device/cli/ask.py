@@ -49,7 +49,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         if out:
             out.writeframes(b"".join(sound))
     error = {"error": turn.error.cause, "fix": turn.error.fix} if turn.error else {}
-    if not error and (problems := rehearsal.speaker.service_problems()):  # a fallback made up for them
+    if not error and (problems := rehearsal.speaker.service_problems()):  # a fallback answered
         error = {"warning": " ".join(message for _, message in problems)}
     if args.json:
         print_json(turn.document(words=True) | error)

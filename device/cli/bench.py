@@ -89,7 +89,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--versus-config", type=Path, metavar="FILE", help="compare with the settings in this file")
     add("--out", type=Path, metavar="NAME", help="save NAME.json and NAME.html (default bench-DATE-TIME)")
     add("--patience", type=Path, metavar="DIR", help="instead, try each turn.patience on these recordings")
-    parser.epilog = "It uses the configured services, which may bill for it. It switches nothing real."
+    parser.epilog = "It uses the configured services, which may bill for it. It controls no real device."
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
@@ -164,7 +164,7 @@ def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
     stem, notes = _stem(args.out), []
     sides = {side: disarmed(settings) for side, settings in given.items()}
     if any(sides[side].llm.provider != given[side].llm.provider for side in sides):
-        notes.append("Home Assistant is not asked, since it could switch real things.")
+        notes.append("Home Assistant is not asked, since it could control real devices.")
     if args.clips:
         recordings = Recordings(args.clips)
         questions = list(itertools.islice(itertools.cycle(recordings), count))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from device.cli.main import COMMANDS
 from device.cli.output import print_json
-from device.cli.parser import family, furnish
+from device.cli.parser import add_options, family
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def whole_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="store_true", help="name the release")
     commands = parser.add_subparsers(dest="command")
     for name, summary in COMMANDS.items():
-        furnish(commands.add_parser(name, help=summary), summary, import_module(f"device.cli.{name}"))
+        add_options(commands.add_parser(name, help=summary), summary, import_module(f"device.cli.{name}"))
     return parser
 
 

@@ -49,7 +49,7 @@ def render(checks: list[dict[str, str]]) -> str:
     if stopped := [one["name"] for one in failed if one["name"].startswith("listen.")]:
         lines.append(f"\nThe phrase stopped at: {stopped[0].removeprefix('listen.').replace('_', ' ')}.")
     if failed or warned:
-        lines.append(f"\n{len(failed)} failed, {len(warned)} to watch. To fix:")
+        lines.append(f"\n{len(failed)} failed, {len(warned)} with warnings. To fix:")
         lines += map(_fix, failed + warned)
     else:
         lines.append("\nNothing is wrong.")

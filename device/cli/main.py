@@ -76,9 +76,9 @@ def _dispatch(words: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise _unknown(name)
     if name == "status":
-        from device.cli.status import quickly
+        from device.cli.status import run_quickly
 
-        if (answered := quickly(words[1:])) is not None:
+        if (answered := run_quickly(words[1:])) is not None:
             return answered
     from importlib import import_module
 
@@ -118,7 +118,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # or Python's last flush prints an error
         return _BROKEN_PIPE
     return status
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from device.cli.output import plain, print_json, progress, table
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
-from device.system.models.store import ModelStore, StderrProgress, in_reserve, needed
+from device.system.models.store import ModelStore, StderrProgress, for_fallbacks, needed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,14 +32,14 @@ def _pull_reserve(store: ModelStore, names: list[str], source: Path | None) -> d
     try:
         store.pull(names, StderrProgress(), source)
     except EarshotError as error:
-        progress(f"earshot: A fallback is left without its model. {error}")
+        progress(f"earshot: A fallback's model could not be fetched. {error}")
         return {name: _state(store, name) for name in names}
     return dict.fromkeys(names, "ok")
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     store, wanted = ModelStore(loaded.settings.models), needed(loaded.settings)
-    reserve = in_reserve(loaded.settings)
+    reserve = for_fallbacks(loaded.settings)
     if args.action == "pull":
         names = list(store.manifest) if args.all else args.names or wanted
         store.pull(store.lacking(names) if args.quick else names, StderrProgress(), args.source)

@@ -1,4 +1,4 @@
-"""The two faces of `earshot monitor`."""
+"""The two views of `earshot monitor`: a screen, and a log of lines."""
 
 import json
 import shutil
@@ -22,7 +22,7 @@ _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"  # a line that wrapped in a narrow wind
 
 
 class Screen:
-    """Redrawn in place, so the last picture stays in the scrollback."""
+    """The terminal view. It is redrawn in place, so the last picture stays in the scrollback."""
 
     def __init__(self, turn: Turn | None) -> None:
         self._turn = turn
@@ -85,7 +85,7 @@ class Screen:
 
 
 class Lines:
-    """A line for each happening, and one each second for the meters' highest readings."""
+    """The log view. A line for each event, and one each second for the meters' highest readings."""
 
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
@@ -153,7 +153,7 @@ def _text(one: dict[str, Any]) -> str:
 
 
 def _buffer(look: Look) -> str:
-    return f"{look['buffered_ms']} ms to play, cushion {look['cushion_ms']} ms, underruns {look['underruns']}"
+    return f"{look['buffered_ms']} ms queued, target {look['cushion_ms']} ms, underruns {look['underruns']}"
 
 
 def _meter(share: float, mark: float, colour: str) -> str:

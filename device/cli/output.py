@@ -14,7 +14,7 @@ _UNSAFE = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 
 
 def plain(text: str) -> str:
-    """One line that cannot steer a terminal. Line breaks and tabs become spaces."""
+    """One line with no terminal escapes. Line breaks and tabs become spaces."""
     if text.isascii() and text.isprintable():
         return text
     return re.sub(f"{_ESCAPE_SEQUENCE}|[\x00-\x1f{_UNSAFE}]", "", re.sub(r"[\t\r\n]+", " ", text))

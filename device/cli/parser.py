@@ -83,7 +83,7 @@ class _Help(argparse.HelpFormatter):
 
 
 class Parser(argparse.ArgumentParser):
-    """Complains like every other error, so in JSON too."""
+    """An argument parser that raises UsageError, so that --json covers its errors too."""
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
@@ -98,7 +98,7 @@ def family(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]
                 yield from family(nested)
 
 
-def furnish(parser: argparse.ArgumentParser, summary: str, command: Any) -> list[str]:
+def add_options(parser: argparse.ArgumentParser, summary: str, command: Any) -> list[str]:
     """Returns the list in which every --set will arrive."""
     parser.description = f"{summary[0].upper()}{summary[1:]}."
     command.configure(parser)
@@ -126,7 +126,7 @@ def _add_shared_options(parser: argparse.ArgumentParser, overrides: list[str]) -
 
 def parse(name: str, summary: str, command: Any, words: Sequence[str]) -> argparse.Namespace:
     parser = Parser(f"earshot {name}")
-    overrides = furnish(parser, summary, command)
+    overrides = add_options(parser, summary, command)
     args, extra = parser.parse_known_args(words, argparse.Namespace(config=None, json=False))
     if extra:  # only an option's name is quoted back: a stray word may be a key
         options = [word.partition("=")[0] for word in extra if word.startswith("--")]

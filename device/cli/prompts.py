@@ -13,6 +13,8 @@ EMPTY = "-"
 
 
 class Terminal:
+    """Asks the setup wizard's questions on a terminal."""
+
     def tell(self, text: str) -> None:
         print(plain(text), file=sys.stderr)
 
@@ -68,4 +70,4 @@ class Terminal:
             yield show
         finally:
             print(file=sys.stderr)
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # an impatient Enter is no answer to what follows
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # an early Enter must not answer the next question

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
         print_json({"ok": True, "file": str(draft.path), "from": source and str(source), "keys": keys})
     elif source:
         print(plain(f"Merged {source} into {draft.path}: {', '.join(keys)}."))
-        print("If Earshot runs: earshot reload")
+        print("If Earshot is running: earshot reload")
     else:
         print("There is no earshot.toml on the boot partition.")
     return 0

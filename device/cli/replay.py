@@ -45,7 +45,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         if not whole:
             print("The turn went on for longer than its trace.")
         if differing:
-            print(f"The core decides otherwise from {differing[0].at_ms} ms on. The events after that")
+            print(f"The core decides differently from {differing[0].at_ms} ms on. The events after that")
             print("are those of the recorded turn, and may not fit.")
         else:
             print(f"The core decides the same in all {len(decisions)} steps.")
@@ -57,7 +57,7 @@ def _lines(decisions: Sequence[Decision], texts: dict[int, str]) -> Iterator[str
     state = ""
 
     def kind(one: Decision) -> object:
-        """Frames that lead to nothing are told as one."""
+        """Consecutive frames with no decision are shown as one line."""
         return one.event["type"] if not one.commands and not one.recorded else id(one)
 
     for _, group in groupby((d for d in decisions if d.event["type"] != "Tick" or kind(d) != "Tick"), kind):

@@ -59,7 +59,7 @@ class _Hangups:
 
 
 def _restart() -> int:
-    """systemd starts it again, with fresh credentials and watchdog. Run by hand, it takes its own place."""
+    """systemd starts it again, with fresh credentials and watchdog. Run by hand, it calls exec."""
     if os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid()) and "NOTIFY_SOCKET" in os.environ:
         os._exit(RESTART_STATUS)
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
@@ -91,7 +91,7 @@ def _serve(args: argparse.Namespace, loaded: Loaded, hangups: _Hangups) -> bool:
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     settings, hangups = loaded.settings, _Hangups()
-    heap.keep_level()
+    heap.limit_heap_growth()
     priority.raise_own()
     logs.set_up(settings.log.level, secrets(settings))
     logs.reserve_ready()

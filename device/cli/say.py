@@ -18,7 +18,7 @@ MOST_READ = 1 << 20
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("text", metavar="TEXT", help="what to say, or - to read it from standard input")
-    parser.add_argument("--urgent", action="store_true", help="cut in, and be heard whatever the volume")
+    parser.add_argument("--urgent", action="store_true", help="interrupt, and be heard whatever the volume")
     parser.add_argument("--wait", action="store_true", help="return when it ends, not when it begins")
     parser.add_argument("--out", type=Path, metavar="WAV", help="write a file; no daemon is needed")
 
@@ -37,7 +37,7 @@ def _say(state_dir: Path, text: str, args: argparse.Namespace) -> None:
     while not state["ended" if args.wait else "playing"]:
         if not state["playing"] and time.monotonic() > deadline:
             cause = f"The text is still queued after {QUEUED_TIMEOUT_S:g} s, and may yet be said."
-            raise EarshotError(cause, "--urgent cuts in.")
+            raise EarshotError(cause, "--urgent interrupts what is playing.")
         time.sleep(POLL_S)
         state = request(state_dir, "said", {"number": state["number"]}, REQUEST_TIMEOUT_S)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from device.cli.output import plain, print_json, table
 from device.messages.errors import UsageError
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.reading import read_text
 from device.settings.secrets import is_secret
 from device.setup.steps import STEPS
@@ -21,20 +21,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("steps", nargs="*", metavar="STEP", help=f"only these, of: {', '.join(STEPS)}")
     parser.add_argument("-y", "--yes", action="store_true", help="ask nothing; keep what no flag changes")
     parser.add_argument("--no-test", action="store_true", help="save the answers without trying them")
-    answers = parser.add_argument_group("answers ('' empties one)")
+    answers = parser.add_argument_group("answers ('' clears a setting)")
     for question in (question for step in STEPS.values() for question in step):
         key, flag = question.key, f"--{question.flag}"
         text = ", ".join(question.choices) or question.text
         metavar = {"mqtt.ca": "FILE", "audio.input": "NAME", "audio.output": "NAME"}.get(key)
         answers.add_argument(flag, dest=key, metavar=metavar or key.split(".")[1].upper(), help=text)
         if is_secret(key):
-            unseen = "the same from a file, unseen by other users"
+            unseen = "read that secret from a file, so that other users cannot see it"
             answers.add_argument(f"{flag}-file", dest=f"{key}_file", type=Path, metavar="FILE", help=unseen)
 
 
 def settings_file(args: argparse.Namespace) -> Path:
     """The one that the other commands would read, or else a new one of the user's."""
-    return args.config or places.config_file(os.environ) or places.own_config_file(os.environ)
+    return args.config or paths.config_file(os.environ) or paths.own_config_file(os.environ)
 
 
 def _given(args: argparse.Namespace) -> dict[str, str]:
@@ -86,11 +86,13 @@ def run(args: argparse.Namespace) -> int:
     failed = any(check["status"] == "fail" for check in checks)
     saved = not failed and draft.save()
     if failed:
-        notes = ["Nothing is saved. Mend that, or save it untried with --no-test."]
+        notes = ["Nothing is saved. Fix that, or save it untested with --no-test."]
     elif not saved:
         notes = [f"{path} needs no change."]
     else:
-        after = "The service is restarting." if service.restart(path) else "If Earshot runs: earshot reload"
+        after = (
+            "The service is restarting." if service.restart(path) else "If Earshot is running: earshot reload"
+        )
         notes = [f"Saved {path}. {after}"]
     for key, source in draft.overridden(saved=not failed).items():
         notes.append(f"{key} is overridden by {source}, so your answer is not in force.")

@@ -48,9 +48,9 @@ def _describe(name: str, value: Any, unit: str = "") -> tuple[str, str]:
     return name.replace("_", " "), text or "-"
 
 
-def quickly(words: Sequence[str]) -> int | None:
+def run_quickly(words: Sequence[str]) -> int | None:
     """Without the parser and the settings, which take longer to import than all the rest. None if unsure."""
-    from device.settings.glance import glance
+    from device.settings.quick_state_dir import quick_state_dir
 
     given: dict[str, list[str]] = {"--config": [], "--set": []}
     rest, as_json = iter(words), False
@@ -62,11 +62,11 @@ def quickly(words: Sequence[str]) -> int | None:
             given[option].append(value)
         else:
             return None
-    if not (found := glance(given["--config"][-1] if given["--config"] else None, given["--set"])):
+    if not (found := quick_state_dir(given["--config"][-1] if given["--config"] else None, given["--set"])):
         return None
     try:
         return _show(request(choose(*found), "status"), as_json)
-    except NoDaemon:  # a wrong setting may be why, and the long way names it
+    except NoDaemon:  # a wrong setting may be why, and a full load names it
         return None
 
 

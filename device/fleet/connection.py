@@ -33,7 +33,9 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 
 class ManagerConnection(MqttClient):
-    """Raises EarshotError if the first attempt fails. After that it reconnects by itself.
+    """The manager's MQTT client.
+
+    Raises EarshotError if the first attempt fails. After that it reconnects by itself.
 
     Handlers run on the network thread, holding `changed`. Hold it to read what they write.
     """
@@ -88,7 +90,7 @@ class ManagerConnection(MqttClient):
         return marks[0] in self._acknowledged
 
     def linger(self, quiet_s: float) -> None:
-        """Some brokers send retained messages at their leisure, after their acknowledgements."""
+        """Some brokers send retained messages late, after their acknowledgements."""
         began = time.monotonic()
         while (left_s := max(began, self._retained_at) + quiet_s - time.monotonic()) > 0:
             time.sleep(left_s)

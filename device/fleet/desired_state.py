@@ -1,4 +1,4 @@
-"""What each speaker should have. The folder holds the truth, since a broker can lose or alter its copy."""
+"""What each speaker should have. The folder is the master copy, since a broker can lose or alter its copy."""
 
 import hmac
 import time
@@ -20,17 +20,21 @@ from device.system.mqtt.messages import MAX_INCOMING_BYTES, UpdateArguments, Wan
 
 
 class DesiredChange(msgspec.Struct, omit_defaults=True):
+    """The settings and the release that one speaker should have."""
+
     settings: dict[str, Any] = {}
     sealed: dict[str, bytes] = {}
     release: UpdateArguments | None = None
 
     @property
     def needs_signature(self) -> bool:
-        """To be given, and to be taken back."""
+        """Whether applying it, or undoing it, needs the fleet's signature."""
         return bool(self.release) or not UNSIGNED.issuperset((*self.settings, *self.sealed))
 
 
 class DesiredEntry(msgspec.Struct):
+    """One speaker's desired state, with its revision and the state before it."""
+
     revision: int = 0
     now: DesiredChange = msgspec.field(default_factory=DesiredChange)
     before: DesiredChange = msgspec.field(default_factory=DesiredChange)  # to go back to
@@ -58,20 +62,20 @@ def keys_of(register: Register, name: str) -> Enrolled:
 
 
 def _sealed(secret: str, device: Enrolled, old: bytes | None) -> bytes:
-    """No two boxes are alike, so the old one is kept where it holds the same secret."""
+    """Sealing is randomised, so the old one is kept where it holds the same secret."""
     if old and hmac.compare_digest(unseal(old, device.device_key), secret.encode()):
         return old
     return seal(secret.encode(), sealing_key(device.device_key))
 
 
-def _untouched(wish: DesiredChange, change: RequestedChange) -> DesiredChange:
+def _untouched(spec: DesiredChange, change: RequestedChange) -> DesiredChange:
     """The part that the change leaves as it is. A list of tables takes the secrets inside it along."""
     named = set(change.keys)
 
     def rest(values: Mapping[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in values.items() if named.isdisjoint((k, ".".join(k.split(".")[:2])))}
 
-    return DesiredChange(rest(wish.settings), rest(wish.sealed))
+    return DesiredChange(rest(spec.settings), rest(spec.sealed))
 
 
 def _made_by(entry: DesiredEntry, change: RequestedChange) -> bool:
@@ -81,12 +85,12 @@ def _made_by(entry: DesiredEntry, change: RequestedChange) -> bool:
 
 
 def _changed(
-    wish: DesiredChange, change: RequestedChange, speaker: FleetSpeaker, register: Register
+    spec: DesiredChange, change: RequestedChange, speaker: FleetSpeaker, register: Register
 ) -> DesiredChange:
-    rest = _untouched(wish, change)
+    rest = _untouched(spec, change)
     for key, secret in change.secrets.items():
-        rest.sealed[key] = _sealed(secret, keys_of(register, speaker.id), wish.sealed.get(key))
-    release = change.release or wish.release
+        rest.sealed[key] = _sealed(secret, keys_of(register, speaker.id), spec.sealed.get(key))
+    release = change.release or spec.release
     if release and speaker.health and newer(speaker.health.version, release.version):
         release = None
     return DesiredChange(rest.settings | change.settings, rest.sealed, release)
@@ -98,7 +102,7 @@ def _next(entry: DesiredEntry) -> int:
 
 
 class DesiredState:
-    """Each change is saved before it is published, and gives the messages to `publish`."""
+    """Every speaker's desired state. Each change is saved, and then published."""
 
     def __init__(self, folder: FleetFolder) -> None:
         self._folder = folder
@@ -120,13 +124,13 @@ class DesiredState:
             entries, register, changed = self.entries(), self._folder.register(), {}
             for speaker in speakers:
                 entry = entries.get(speaker.id, DesiredEntry())
-                # What the speaker has thrown out must not ride along with every later change.
+                # What the speaker has rejected must not be resent with every later change.
                 undone = speaker.health and speaker.health.settings.rolled_back == entry.revision
                 base = entry.before if undone else entry.now
-                wish = _changed(base, change, speaker, register)
-                if undone or wish != base or not entry.revision:
-                    entry = DesiredEntry(_next(entry), wish, base)
-                if len(msgspec.json.encode(wish)) > MAX_INCOMING_BYTES * 0.7:  # signing adds a third
+                spec = _changed(base, change, speaker, register)
+                if undone or spec != base or not entry.revision:
+                    entry = DesiredEntry(_next(entry), spec, base)
+                if len(msgspec.json.encode(spec)) > MAX_INCOMING_BYTES * 0.7:  # signing adds a third
                     raise UsageError(f"The settings of {speaker.id} would be too large.", "Unset some.")
                 changed[speaker.id] = entry
             if save:
@@ -168,10 +172,10 @@ class DesiredState:
         """Reads them back, since a broker acknowledges even what its ACL throws away."""
         enrolled, messages, key = self._folder.register().devices, {}, None
         for name, entry in entries.items():
-            wish = entry.now
-            signed = name in enrolled or wish.needs_signature or entry.before.needs_signature
+            spec = entry.now
+            signed = name in enrolled or spec.needs_signature or entry.before.needs_signature
             key = key or (self._folder.signing_key() if signed else None)
-            wanted = Wanted(entry.revision, by_section(wish.settings), wish.sealed, wish.release, name)
+            wanted = Wanted(entry.revision, by_section(spec.settings), spec.sealed, spec.release, name)
             messages[topic(name, "wanted")] = pack(wanted, key if signed else None)
         connection.send(messages.items(), retain=True)
         if connection.retained(messages) != messages:

@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class Enrolled(msgspec.Struct, omit_defaults=True):
+    """One speaker in the register."""
+
     password: str
     device_key: str
     name: str = ""
@@ -25,6 +27,8 @@ class Enrolled(msgspec.Struct, omit_defaults=True):
 
 
 class Register(msgspec.Struct):
+    """The content of fleet.json."""
+
     version: int = VERSION
     broker: str = ""
     ca: str = ""
@@ -38,6 +42,8 @@ class _Versioned(msgspec.Struct):
 
 
 class FleetFolder:
+    """Reads and writes the manager's files, under one lock."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.register_file, self.key_file = path / "fleet.json", path / "signing.key"
@@ -85,4 +91,4 @@ class FleetFolder:
             raise
         except OSError as error:
             cause = f"Cannot write {error.filename or self.path}: {error.strerror}."
-            raise EarshotError(cause, "Put that right, and run the command again.") from None
+            raise EarshotError(cause, "Fix that, and run the command again.") from None

@@ -29,6 +29,8 @@ def span(seconds: float) -> str:
 
 @dataclass(slots=True)
 class FleetSpeaker:
+    """What the manager knows of one speaker."""
+
     id: str
     name: str = ""
     groups: tuple[str, ...] = ()
@@ -129,7 +131,7 @@ def _read(payload: bytes) -> Health:
 
 
 class Inventory:
-    """Not thread-safe: hold the connection's lock."""
+    """Every known speaker. Not thread-safe: hold the connection's lock."""
 
     def __init__(self) -> None:
         self.speakers: dict[str, FleetSpeaker] = {}
@@ -173,7 +175,7 @@ class Inventory:
             speaker.unreadable = f"Its health cannot be read: {str(error)[:200]}."
             return
         speaker.unreadable = ""
-        # A broker that restarts may restore an old report. But only a twin sends a run that had ended.
+        # A broker that restarts may restore an old report. Only a duplicate id sends a run that had ended.
         ended = new.boot in speaker.earlier_boots
         if old and retained and (ended or (new.boot == old.boot and new.uptime_s <= old.uptime_s)):
             return
@@ -184,7 +186,7 @@ class Inventory:
             speaker.earlier_boots = (old.boot, *others)[:MOST_BOOTS]
         speaker.health, speaker.name, speaker.groups = new, new.name, new.groups
         speaker.heard_at = min(new.time, now) if retained else now
-        # It outlasts the report, since twins push each other offline all the time.
+        # It outlasts the report, since two speakers with one id keep disconnecting each other.
         if any(problem.code == "duplicate_id" for problem in new.problems):
             speaker.twin_until = max(speaker.twin_until, speaker.heard_at + TWIN_SHOWN_S)
         if not retained:

@@ -1,4 +1,4 @@
-"""The roster as Prometheus metrics.
+"""The inventory as Prometheus metrics.
 
 Speakers' counters start again at each of their starts, so a sum of them would fall. The fleet's counters
 add up each speaker's growth instead, from the moment that the exporter first saw it.
@@ -65,12 +65,14 @@ def _family(
 
 
 class FleetMetrics(Collector):
+    """A Prometheus collector for the inventory."""
+
     def __init__(self, survey: Survey, each_device: bool = True) -> None:
         self._survey, self._each_device = survey, each_device
         self._by_version: dict[str, HealthDelta] = {}
         self._values: dict[str, set[str]] = {}
         self._scraping = threading.Lock()
-        survey.roster.listener = self._on_report
+        survey.inventory.listener = self._on_report
 
     def _label(self, kind: str, value: str) -> str:
         known, value = self._values.setdefault(kind, set()), value[:LONGEST_LABEL]
@@ -98,7 +100,8 @@ class FleetMetrics(Collector):
             now = time.time()
             with self._survey.connection.changed:
                 rows = [
-                    (one, one.condition(now)[0], one.health) for one in self._survey.roster.speakers.values()
+                    (one, one.condition(now)[0], one.health)
+                    for one in self._survey.inventory.speakers.values()
                 ]
                 live = [(one, health) for one, _, health in rows if health and one.reachable(now)]
                 whole = [*self._census(rows, live), *self._totals()]

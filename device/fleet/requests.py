@@ -24,7 +24,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 @dataclass
 class RequestedChange:
-    """Settings are by dotted name."""
+    """A change of settings or release. Settings are by dotted name."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
@@ -110,6 +110,6 @@ def settings_change(
         raise UsageError("configure names no setting.", "For example: configure audio.volume=60")
     for key in change.keys:
         if not pushable(key):
-            raise UsageError(f"{key} cannot be set from afar.", "Change it in the speaker's own file.")
+            raise UsageError(f"{key} cannot be set remotely.", "Change it in the speaker's own file.")
     vet(by_section(values | sealed))
     return change

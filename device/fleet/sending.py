@@ -29,7 +29,7 @@ def _commands(
 ) -> tuple[str | int, list[tuple[str, bytes]]]:
     """One id for all, so that a speaker in two of the groups runs it once."""
     folder, secrets = survey.folder, {}
-    # A speaker that trusts no key refuses any signature, so strangers get none unless it is needed.
+    # A speaker that trusts no key refuses any signature, so unenrolled ones get none unless it is needed.
     signed = folder.key_file.exists() and all(speaker.enrolled for speaker in speakers)
     signed |= action in ("update", "forget_everything")
     if isinstance(args, RequestedChange):
@@ -60,7 +60,7 @@ def send(
     """A result for every speaker that is meant. Ours have the codes `offline`, `no_answer` and `queued`."""
     connection = survey.connection
     with connection.changed:
-        speakers = survey.roster.select(target)
+        speakers = survey.inventory.select(target)
     command_id, packed = _commands(survey, target, speakers, action, args)
     waiting = {speaker.id for speaker in speakers if speaker.online}
     meant, online = {speaker.id for speaker in speakers}, len(waiting)
@@ -69,7 +69,7 @@ def send(
 
     def on_result(topic: str, payload: bytes, _: bool) -> None:
         name, leaf = messages.split_topic(topic)
-        if leaf == "result" and name not in results and name in survey.roster.speakers:
+        if leaf == "result" and name not in results and name in survey.inventory.speakers:
             try:
                 result = msgspec.json.decode(payload, type=Result)
             except (ValueError, RecursionError):

@@ -7,7 +7,7 @@ import msgspec
 
 from device.messages.errors import UsageError
 from device.settings.convert import MAX_DEPTH, Converter, Unquoted
-from device.settings.rules import breaches
+from device.settings.rules import violations
 from device.settings.schema import Settings
 
 Tables = dict[str, Any]
@@ -76,6 +76,6 @@ def vet(tables: Tables) -> None:
         settings, given = msgspec.convert(tables, Settings), dotted(tables)
     except msgspec.ValidationError as error:
         raise UsageError(f"A setting is wrong: {error}.", "Correct it.") from None
-    for breach in breaches(settings):
+    for breach in violations(settings):
         if all(".".join(key.split(".")[:2]) in given for key in breach.keys):
             raise UsageError(breach.cause, breach.fix)

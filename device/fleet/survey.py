@@ -1,4 +1,4 @@
-"""Fills a roster from the broker's retained messages, and keeps it current."""
+"""Fills the inventory from the broker's retained messages, and keeps it current."""
 
 from contextlib import suppress
 
@@ -18,12 +18,14 @@ OVERFLOW = (
 
 
 class Survey:
+    """Subscribes to the fleet's topics, and feeds the inventory."""
+
     def __init__(self, connection: ManagerConnection, folder: FleetFolder) -> None:
-        self.connection, self.folder, self.roster = connection, folder, Inventory()
+        self.connection, self.folder, self.inventory = connection, folder, Inventory()
         self.overflowed = False
         self._connections = 0
         self._stamps: list[int] | None = None
-        connection.handlers.append(self.roster.on_message)
+        connection.handlers.append(self.inventory.on_message)
 
     def take(self) -> None:
         connection, connections = self.connection, self.connection.connections
@@ -37,7 +39,7 @@ class Survey:
         connection.fetch(missing := self._missing())
         self._connections = connections
         late = len(missing) - len(self._missing())  # a few may just have connected
-        self.overflowed |= late > len(self.roster.speakers) // 10 + 100
+        self.overflowed |= late > len(self.inventory.speakers) // 10 + 100
 
     def take_only(self, target: str) -> None:
         """As `take`, but where the target is a few ids, without reading the whole fleet."""
@@ -46,7 +48,9 @@ class Survey:
             self._read_folder()
             self.connection.fetch(topic(word, leaf) for word in words for leaf in ("status", "health"))
             with self.connection.changed:
-                if all(word in self.roster.speakers and self.roster.speakers[word].health for word in words):
+                if all(
+                    word in self.inventory.speakers and self.inventory.speakers[word].health for word in words
+                ):
                     return
         self.take()
 
@@ -66,7 +70,7 @@ class Survey:
 
     def _missing(self) -> list[str]:
         with self.connection.changed:
-            everyone = self.roster.speakers.values()
+            everyone = self.inventory.speakers.values()
             return [topic(one.id, "status") for one in everyone if one.online is None] + [
                 topic(one.id, "health") for one in everyone if not one.health and not one.unreadable
             ]
@@ -79,5 +83,5 @@ class Survey:
         if stamps != self._stamps:
             register, revisions = folder.register(), DesiredState(folder).revisions()
             with self.connection.changed:
-                self.roster.enrol(register, revisions)
+                self.inventory.enrol(register, revisions)
             self._stamps = stamps

@@ -56,7 +56,7 @@ def _parsed(value: Any) -> Any:
 
 
 def _word(value: Any) -> str:
-    """A number, a truth or a choice. A Chinese keyboard may have typed it in full width."""
+    """A number, a boolean or a choice. A Chinese keyboard may have typed it in full width."""
     return unicodedata.normalize("NFKC", str(value)).strip().strip("\"'").lower()
 
 
@@ -77,7 +77,7 @@ def _fits(kind: kinds.IntType | kinds.FloatType, number: float) -> bool:
 
 
 class Converter:
-    """Converts one source. `keys` collects the dotted keys that it gave."""
+    """Converts one source's values to the schema's types. `keys` collects the keys that it gave."""
 
     def __init__(self, source: str) -> None:
         self._source = source

@@ -19,6 +19,8 @@ _MODEL_FILES = {"voice": (".onnx",), "wake_word": (".json", ".tflite")}  # else 
 
 
 class Layer(NamedTuple):
+    """One source of settings."""
+
     source: str
     tables: dict[str, Any]
     folder: Path = Path()  # where its relative paths start

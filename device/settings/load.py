@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from device.messages.errors import UsageError
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.convert import MAX_DEPTH, Converter, Unquoted, nearest
 from device.settings.layers import DEFAULT as DEFAULT
 from device.settings.layers import FLEET as FLEET
 from device.settings.layers import Layer, LayerStack, has_path
 from device.settings.reading import read_toml
-from device.settings.rules import breaches
+from device.settings.rules import violations
 from device.settings.schema import Settings
 from device.settings.walk import leaves
 
@@ -21,6 +21,8 @@ _PREFIX = "EARSHOT_"
 
 
 class Loaded(NamedTuple):
+    """The settings in force, and where each came from."""
+
     settings: Settings
     sources: dict[str, str]  # every dotted key: DEFAULT, a file's path, "variable NAME", "--set", ...
     file: Path | None = None
@@ -41,7 +43,7 @@ def _variables(environ: Mapping[str, str]) -> Iterator[Layer]:
         if name in keys:
             yield Layer(f"variable {variable}", _nested(keys[name], environ[variable]))
             continue
-        # Scripts may keep variables of their own under the prefix: refuse only what looks like a slip.
+        # Scripts may keep variables of their own under the prefix: refuse only what looks like a typo.
         in_section = name.partition("_")[0].lower() in Settings.__struct_fields__
         if near := nearest(name, keys, 0.6 if in_section else 0.85):
             raise UsageError(f"The variable {variable} names no setting.", f"Did you mean {_PREFIX}{near}?")
@@ -73,9 +75,9 @@ class _Sources:
             stack.add(layer)
         stack.fill(
             {
-                "device.id": places.device_id(),
-                "device.state_dir": places.state_dir(self._environ),
-                "models.dir": places.models_dir(self._environ),
+                "device.id": paths.device_id(),
+                "device.state_dir": paths.state_dir(self._environ),
+                "models.dir": paths.models_dir(self._environ),
                 "models.mirror": Settings().models.mirror,
             }
         )
@@ -85,9 +87,11 @@ class _Sources:
         if read_files:
             stack.read_files(self._environ.get("CREDENTIALS_DIRECTORY", ""))
         settings = stack.settings()
-        for breach in breaches(settings):
-            given = [source for source in dict.fromkeys(map(stack.source, breach.keys)) if source != DEFAULT]
-            raise UsageError(f"{' and '.join(given) or DEFAULT}: {breach.cause}", breach.fix)
+        for violation in violations(settings):
+            given = [
+                source for source in dict.fromkeys(map(stack.source, violation.keys)) if source != DEFAULT
+            ]
+            raise UsageError(f"{' and '.join(given) or DEFAULT}: {violation.cause}", violation.fix)
         return Loaded(settings, {key: stack.source(key) for key, _ in leaves(settings)}, self._file, ignored)
 
 
@@ -126,15 +130,15 @@ def load(
     """Raises UsageError. Without `read_files`, key files stay shut: not every user may open them.
 
     `pushed` stands in for the fleet's stored settings, and must be valid. Stored ones that are not
-    are left out, since nobody could mend them on a speaker that does not start.
+    are left out, since nobody could fix them on a speaker that does not start.
     """
-    file = config or places.config_file(environ)
+    file = config or paths.config_file(environ)
     sources = _Sources(file, overrides, environ)
     stack = sources.stack(pushed or {})
     state_dir = Path(stack.settings().device.state_dir)
-    if file == places.SYSTEM_CONFIG and stack.source("device.state_dir") == DEFAULT:
-        state_dir = places.service_state_dir(environ)
-    if pushed is not None or not os.path.lexists(state_dir / places.PUSHED_NAME):
+    if file == paths.SYSTEM_CONFIG and stack.source("device.state_dir") == DEFAULT:
+        state_dir = paths.service_state_dir(environ)
+    if pushed is not None or not os.path.lexists(state_dir / paths.PUSHED_NAME):
         return sources.finish(stack, read_files)
     try:
         values, left_out = _usable(state_dir)

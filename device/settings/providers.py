@@ -1,7 +1,7 @@
 """Every provider, by its name in the settings. A row is all that the rest of the device knows of one.
 
-The recogniser or voice NAME is made by `maker` in asr/NAME.py or tts/NAME.py, which is imported only when
-it is chosen. An LLM needs no code, only its preset.
+The recogniser or voice NAME is made by `maker` in asr/providers/NAME.py or tts/providers/NAME.py, which is
+imported only when it is chosen. An LLM needs no code, only its preset.
 """
 
 from fnmatch import fnmatchcase
@@ -26,6 +26,8 @@ class Preset(NamedTuple):
 
 
 class ProviderRow(NamedTuple):
+    """What the settings, `earshot setup` and the doctor know of one provider."""
+
     schemes: tuple[str, ...] = ()  # that its `url` may have
     asks: str = ""  # the settings that `earshot setup` asks for
     maker: str = ""

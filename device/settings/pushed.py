@@ -20,11 +20,15 @@ class NewerFormat(UsageError):
 
 
 class Values(Struct):
+    """One set of pushed settings."""
+
     settings: dict[str, Any] = {}  # by dotted name
     wanted: list[str] = []  # the names that the latest `wanted` set, and the next one may unset
 
 
 class Probation(Struct):
+    """A change that is rolled back unless the speaker stays healthy."""
+
     good: Values  # what to go back to
     excused: list[str]  # the codes of the problems that were there before
     changed: list[str]
@@ -33,6 +37,8 @@ class Probation(Struct):
 
 
 class PushedFile(Struct):
+    """The content of pushed.json."""
+
     version: Literal[1] = 1
     values: Values = field(default_factory=Values)
     trial: Probation | None = None

@@ -23,7 +23,7 @@ _SYNTAX_FIXES = (
 
 
 class WrittenFloat(float):
-    """Remembers its spelling, so that `model = 4.10` can become the text "4.10"."""
+    """A float that keeps its spelling, so that `model = 4.10` can become the text "4.10"."""
 
     def __init__(self, spelling: str) -> None:
         self.spelling = spelling

@@ -46,6 +46,8 @@ _SHUTDOWNS = (
 
 
 class Retirement(NamedTuple):
+    """A model's shutdown date and its successor."""
+
     model: str
     day: date
     successor: str

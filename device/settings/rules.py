@@ -21,6 +21,8 @@ MAX_NAME_CHARS = 200  # it goes into every health report, and needs no signature
 
 
 class RuleViolation(NamedTuple):
+    """The keys that break a rule, with the cause and the fix."""
+
     keys: tuple[str, ...]
     cause: str
     fix: str
@@ -95,7 +97,7 @@ def _mqtt_tls(mqtt: MqttSettings) -> Iterator[RuleViolation]:
         yield RuleViolation(("mqtt.key", "mqtt.key_file"), cause, "Set mqtt.cert_file too.")
 
 
-def breaches(settings: Settings) -> Iterator[RuleViolation]:
+def violations(settings: Settings) -> Iterator[RuleViolation]:
     vad, mqtt = settings.vad, settings.mqtt
     if vad.exit >= vad.enter:
         yield RuleViolation(

@@ -14,6 +14,8 @@ from device.settings.sections import TtsSettings as Tts
 
 
 class MqttSettings(Section, frozen=True):
+    """[mqtt]: the broker, and the login to it."""
+
     url: str = ""
     username: str = ""
     password: str = ""
@@ -30,9 +32,11 @@ class MqttSettings(Section, frozen=True):
 
 
 class FleetSettings(Section, frozen=True):
+    """[fleet]: the keys that tie a speaker to its fleet."""
+
     keys: tuple[str, ...] = ()  # public, for signed commands and releases
     device_key: str = ""  # private, for secrets sealed to this device
-    trial_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0  # for pushed settings to prove themselves
+    trial_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0  # the probation of pushed settings
 
 
 UNSET = -1
@@ -42,6 +46,8 @@ LIGHTS = ("led", "red", "green", "blue")
 
 
 class GpioSettings(Section, frozen=True):
+    """[gpio]: the buttons and the light."""
+
     talk: Pin = UNSET
     mute: Pin = UNSET
     volume_up: Pin = UNSET
@@ -76,22 +82,30 @@ class GpioSettings(Section, frozen=True):
 
 
 class TimerSettings(Section, frozen=True):
+    """[timers]: timers, alarms and reminders."""
+
     ring_for_s: Annotated[float, Meta(ge=1, le=43200)] = 1800.0
     ring_late_s: Annotated[float, Meta(ge=60, le=43200)] = 900.0
     snooze_s: Annotated[int, Meta(ge=1, le=3600)] = 540
 
 
 class MemorySettings(Section, frozen=True):
+    """[memory]: what the speaker remembers of its household."""
+
     enabled: bool = True
     max_facts: Annotated[int, Meta(ge=1, le=100_000)] = 10_000
 
 
 class HelpSettings(Section, frozen=True):
+    """[help]: the call for help."""
+
     enabled: bool = False
     repeat_s: Annotated[float, Meta(ge=0.1, le=600)] = 10.0
 
 
 class PrivacySettings(Section, frozen=True):
+    """[privacy]: what may be kept or published of a conversation."""
+
     publish_words: bool = False
     log_words: bool = False
     traces: bool = True  # timings and decisions of recent turns, on disk
@@ -102,6 +116,8 @@ class PrivacySettings(Section, frozen=True):
 
 
 class UpdateSettings(Section, frozen=True):
+    """[update]: when a new release is switched to, and judged healthy."""
+
     idle_s: Annotated[float, Meta(ge=0, le=3600)] = 10.0
     idle_wait_s: Annotated[float, Meta(ge=0, le=86400)] = 3600.0
     healthy_within_s: Annotated[float, Meta(gt=0, le=3600)] = 180.0
@@ -109,6 +125,8 @@ class UpdateSettings(Section, frozen=True):
 
 
 class DeviceSettings(Section, frozen=True):
+    """[device]: the speaker's identity, language and state directory."""
+
     id: str = ""  # filled in on loading, as are `state_dir` and `models.dir`
     name: str = ""
     groups: tuple[str, ...] = ()
@@ -117,11 +135,15 @@ class DeviceSettings(Section, frozen=True):
 
 
 class ModelSettings(Section, frozen=True):
+    """[models]: where models are kept and fetched from."""
+
     dir: str = ""
     mirror: str = "https://huggingface.co"
 
 
 class AudioSettings(Section, frozen=True):
+    """[audio]: the sound card and the volume."""
+
     input: str = "default"
     output: str = "default"
     input_channel: Annotated[int, Meta(ge=1, le=32)] | Literal["auto"] = "auto"
@@ -138,6 +160,8 @@ class AudioSettings(Section, frozen=True):
 
 
 class ListenSettings(Section, frozen=True):
+    """[listen]: what starts a turn."""
+
     mode: Literal["open", "wake", "button"] = "open"
     wake_word: str = "okay_nabu"
     sensitivity: Annotated[float, Meta(ge=0, le=1)] = 0.5
@@ -147,10 +171,14 @@ class ListenSettings(Section, frozen=True):
 
 
 class CommandSettings(Section, frozen=True):
+    """[commands]: the owner's own sentences."""
+
     file: str = ""
 
 
 class VadSettings(Section, frozen=True):
+    """[vad]: voice activity detection."""
+
     enter: Probability = 0.5
     exit: Probability = 0.35
     smoothing_frames: Annotated[int, Meta(ge=1, le=10)] = 3
@@ -160,6 +188,8 @@ class VadSettings(Section, frozen=True):
 
 
 class TurnSettings(Section, frozen=True):
+    """[turn]: turn-taking and its deadlines."""
+
     patience: Patience = "normal"
     max_utterance_s: Annotated[float, Meta(ge=1, le=50)] = 30.0
     think_early: bool = True
@@ -170,10 +200,14 @@ class TurnSettings(Section, frozen=True):
 
 
 class LogSettings(Section, frozen=True):
+    """[log]: how much is logged."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
 
 
 class Settings(Section, frozen=True):
+    """All sections. It is immutable."""
+
     device: DeviceSettings = field(default_factory=DeviceSettings)
     models: ModelSettings = field(default_factory=ModelSettings)
     audio: AudioSettings = field(default_factory=AudioSettings)

@@ -16,10 +16,12 @@ TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false"
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """The base of every table of settings."""
 
 
 class ServiceSettings(Section, frozen=True):
+    """The address and the key of a service."""
+
     url: str = ""  # empty means the provider's own address
     api_key: str = ""  # after loading it holds the key, wherever that came from
     api_key_file: str = ""
@@ -28,6 +30,8 @@ class ServiceSettings(Section, frozen=True):
 
 
 class NetworkSettings(Section, frozen=True):
+    """[network]: the proxy and the CA for every connection."""
+
     keep_warm: bool = True
     ca_file: str = ""  # trusted beside the system's certificates
     proxy: str = ""  # http://[USER:PASSWORD@]HOST:PORT
@@ -41,6 +45,8 @@ class NetworkSettings(Section, frozen=True):
 
 
 class AsrProvider(ServiceSettings, frozen=True):
+    """One recogniser."""
+
     provider: AsrName = "local"
     app_id: str = ""
     resource_id: str = ""
@@ -50,11 +56,15 @@ class AsrProvider(ServiceSettings, frozen=True):
 
 
 class AsrSettings(AsrProvider, frozen=True):
+    """[asr]: the first recogniser, and its fallback chain."""
+
     fallback: tuple[AsrProvider, ...] = ()  # whole tables: none inherits a key, or anything else
     local_fallback: bool = True
 
 
 class LlmProvider(ServiceSettings, frozen=True, kw_only=True):
+    """One language model."""
+
     provider: LlmName
     strong_model: str = ""
     max_tokens: Annotated[int, Meta(ge=16, le=32768)] = 300
@@ -64,6 +74,8 @@ class LlmProvider(ServiceSettings, frozen=True, kw_only=True):
 
 
 class LlmSettings(LlmProvider, frozen=True, kw_only=True):
+    """[llm]: the first language model, its prompt, and its fallback chain."""
+
     provider: LlmName = "none"
     system_prompt: str = ""
     history_turns: Annotated[int, Meta(ge=0, le=100)] = 8
@@ -74,6 +86,8 @@ class LlmSettings(LlmProvider, frozen=True, kw_only=True):
 
 
 class HomeAssistantSettings(ServiceSettings, frozen=True):
+    """[homeassistant]: its conversation API."""
+
     agent_id: str = ""
     device_id: str = ""  # of a device in Home Assistant, whose area is then "here"
     satellite_id: str = ""  # the same, by an entity's id
@@ -99,6 +113,8 @@ class TtsProvider(ServiceSettings, frozen=True):
 
 
 class TtsSettings(TtsProvider, frozen=True):
+    """[tts]: the first voice, and the others."""
+
     streaming: bool = True
     voices: tuple[TtsProvider, ...] = ()  # for other languages
     fallback: tuple[TtsProvider, ...] = ()

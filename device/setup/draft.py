@@ -28,7 +28,7 @@ def _spelling(table: Mapping[str, Any], name: str) -> str:
 
 
 class Draft:
-    """`changes` are by "section.key". They are laid over the file as it is at the moment of each use."""
+    """Unsaved changes, by "section.key". Each use lays them over the file as it then is."""
 
     def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
         if os.path.exists(path) and not os.path.isfile(path):
@@ -138,7 +138,7 @@ class Draft:
 
     def _document(self) -> tomlkit.TOMLDocument:
         source = self.path if os.path.exists(self.path) else TEMPLATE
-        read_toml(source)  # its errors say how to mend the line, and never quote a key
+        read_toml(source)  # its errors say how to fix the line, and never quote a key
         document = tomlkit.parse(read_text(source))
         for key, value in self.changes.items():
             if self._value(document, key) == value:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from device.settings import paths as places
+from device.settings import paths
 
 UNIT = "earshot.service"
 TIMEOUT_S = 30.0
@@ -22,7 +22,7 @@ def _systemctl(*words: str) -> str:
 
 
 def _state(config: Path) -> str:
-    ours = os.geteuid() == 0 and os.path.realpath(config) == os.path.realpath(places.SYSTEM_CONFIG)
+    ours = os.geteuid() == 0 and os.path.realpath(config) == os.path.realpath(paths.SYSTEM_CONFIG)
     return _systemctl("is-active") if ours else ""
 
 

@@ -114,7 +114,7 @@ def play(settings: AudioSettings) -> str:
     with _opened(settings, "output", render) as stream:
         name, form = stream.device.name, stream.form
         bell = (np.frombuffer(tones.bell(), np.int16) // 2).astype(np.float32)
-        # An amplifier eats the start, and closing a stream loses the end.
+        # An amplifier loses the start, and closing a stream loses the end.
         sound = np.pad(to_samples(Resampler(tones.RATE, form.rate)(bell, last=True)), form.rate // 3)
         left = sound.repeat(form.channels).tobytes()
         stream.handle.start_stream()

@@ -18,6 +18,8 @@ from device.tts import registry as tts
 
 
 class SetupQuestion(NamedTuple):
+    """One question, with its setting and its flag."""
+
     flag: str
     key: str
     text: str

@@ -22,6 +22,8 @@ _AFTER_FAILURE = ("again", "keep", "skip")
 
 
 class Person(Protocol):
+    """Whoever answers the wizard's questions."""
+
     def tell(self, text: str) -> None: ...
     def report(self, status: str, detail: str, fix: str = "") -> None: ...
     def confirm(self, text: str) -> bool: ...
@@ -40,13 +42,16 @@ def _certificates(path: str) -> str:
 
 
 class Wizard:
-    """`given` holds the flags' answers, by setting. Without a `person`, every other setting stays."""
+    """Runs the steps of `earshot setup`.
+
+    `given` holds the flags' answers, by setting. Without a `person`, every other setting stays.
+    """
 
     def __init__(self, draft: Draft, given: Mapping[str, str], person: Person | None, test: bool) -> None:
         self._draft, self._given, self._person, self._test = draft, dict(given), person, test
 
     def take(self, step: str) -> dict[str, str]:
-        """The step's check, in the form of the doctor's. Raises UsageError if nobody can mend an answer."""
+        """The step's result, as a doctor's check. Raises UsageError if nobody can correct an answer."""
         before = dict(self._draft.changes)
         while True:
             valid = False
@@ -120,7 +125,7 @@ class Wizard:
             )
         if section not in STAGES or name == "provider":
             return True
-        # What is set is always offered, or a wrong address could not be put right.
+        # What is set is always offered, or a wrong address could not be corrected.
         return name in row_of(section, value("provider")).asks.split() or bool(value(name))
 
     def _asked(self, person: Person, question: SetupQuestion) -> bool:

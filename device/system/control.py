@@ -7,7 +7,7 @@ import os
 import sys
 import time
 import zlib
-from _socket import (  # `socket` adds a tenth to the time of `earshot status`
+from _socket import (  # importing `socket` adds a tenth to the time of `earshot status`
     AF_UNIX,
     SO_PEERCRED,
     SOL_SOCKET,
@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from device.messages.bounds import check_nesting
 from device.messages.errors import EarshotError, UsageError
-from device.settings import paths as places
+from device.settings import paths
 
 if TYPE_CHECKING:
     from _socket import socket
@@ -39,7 +39,7 @@ def address(state_dir: Path) -> Iterator[str]:
         os.close(folder)
 
 
-def spare_address(state_dir: Path) -> str:
+def abstract_address(state_dir: Path) -> str:
     """For a disk that takes no socket. It has no file and so no mode: each end checks `peer_user`."""
     return f"\0earshot-{zlib.crc32(os.fsencode(os.path.realpath(state_dir))):08x}"
 
@@ -94,7 +94,7 @@ def _reach(peer: socket, state_dir: Path) -> None:
         with address(state_dir) as name:
             peer.connect(name)
     except (FileNotFoundError, ConnectionRefusedError):
-        peer.connect(spare_address(state_dir))
+        peer.connect(abstract_address(state_dir))
         user = peer_user(peer)
         if user not in (0, os.geteuid()) and user != state_dir.stat().st_uid:  # anyone can take that name
             raise
@@ -121,13 +121,13 @@ def find_daemon(loaded: Loaded) -> Path:
 
 def choose(own: Path, given: bool) -> Path:
     """The state directory to ask: the one given, else the user's own daemon, else the installed service."""
-    if not given and os.path.lexists(places.SERVICE_STATE_DIR):
+    if not given and os.path.lexists(paths.SERVICE_STATE_DIR):
         with closing(socket(AF_UNIX)) as peer, suppress(OSError):
             peer.settimeout(1)
             try:
                 _connect(peer, own)
             except EarshotError:
-                return places.SERVICE_STATE_DIR
+                return paths.SERVICE_STATE_DIR
     return own
 
 

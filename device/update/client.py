@@ -26,11 +26,13 @@ log = logging.getLogger(__name__)
 
 TAKEN_WITHIN_S = 120.0
 SYNC_EVERY_BYTES = 4 << 20  # one long flush would hold up the timers' writes to the same card
-MOST_TRIES_A_DAY = 3  # a wanted release is asked for again and again, and each try wears the card
+MOST_TRIES_A_DAY = 3  # a wanted release is asked for again and again, and each attempt wears the SD card
 _BUSY = ("downloading", "queued", *UNDER_WAY)
 
 
 class Updates:
+    """Downloads a release in the background, and reports the update's state."""
+
     def __init__(self, settings: Settings, layout: InstallLayout | None = None) -> None:
         self._settings, self._layout = settings, layout or InstallLayout()
         self._lock = threading.RLock()
@@ -88,7 +90,7 @@ class Updates:
             self._serial, self._queued_at = read_record(self._layout).serial, time.monotonic()
 
     def _fetch(self, version: str, url: str) -> None:
-        draft = self._layout.from_daemon.with_suffix(".part")  # one name, so power cuts leave no pile
+        draft = self._layout.from_daemon.with_suffix(".part")  # one name, so power cuts leave no stray files
         log.info("Downloading release %s", version)
         try:
             try:

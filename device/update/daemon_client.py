@@ -1,4 +1,4 @@
-"""The daemon as the updater sees it. Its word can delay a switch or undo one, and nothing more."""
+"""The daemon as the updater sees it. It is not trusted: it can only delay a switch, or cause a rollback."""
 
 import os
 import socket
@@ -26,10 +26,14 @@ _OWN_FAULTS |= {"thread_failed", "child_down"}
 
 
 class ReportedProblem(msgspec.Struct):
+    """A problem, as far as the updater reads it."""
+
     code: str
 
 
 class ReportedHealth(msgspec.Struct):
+    """The part of the health document that every release has."""
+
     version: str
     state: str
     uptime_s: float
@@ -46,12 +50,16 @@ class _Reply(msgspec.Struct):
 
 
 class Unhealthy(EarshotError):
+    """The new release did not become healthy in time."""
+
     def __init__(self, why: str, sure: bool) -> None:
         super().__init__(f"It was not healthy in time: {why}.", "See `journalctl -u earshot`.")
         self.sure = sure  # that the release is to blame
 
 
 class DaemonClient:
+    """Restarts the daemon, and waits on its health."""
+
     def __init__(self, state_dir: Path) -> None:
         self._socket = state_dir / "control.sock"
 
@@ -93,7 +101,7 @@ class DaemonClient:
                 used_at = now
             elif now - used_at >= settings.idle_s:
                 break
-            if now - began >= settings.idle_wait_s:  # a television can keep it listening all day
+            if now - began >= settings.idle_wait_s:  # background talk can keep it from ever being idle
                 if calling:
                     raise EarshotError("The speaker is calling for help.", "Ask for the update again later.")
                 break
@@ -101,7 +109,7 @@ class DaemonClient:
         return _OWN_FAULTS if not health or "starting" in health.codes else health.codes & _OWN_FAULTS
 
     def wait_until_healthy(self, version: str, excused: set[str], settings: UpdateSettings) -> None:
-        """Raises Unhealthy unless a good spell begins in time and lasts `steady_s`."""
+        """Raises Unhealthy unless a healthy period begins in time and lasts `steady_s`."""
         deadline, since, uptime_s = self.now() + settings.healthy_within_s, None, 0.0
         while True:
             health, now = self.health(), self.now()

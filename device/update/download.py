@@ -55,7 +55,9 @@ def _from(position: int, url: str, network: NetworkSettings, end: float) -> Gene
                 yield block[skip:]
                 skip = max(0, skip - len(block))
             return
-    raise endpoint.error(Fault.BAD_REPLY, "sent redirects that lead nowhere", fix="Check the release's url.")
+    raise endpoint.error(
+        Fault.BAD_REPLY, "sent too many redirects, or a bad one", fix="Check the release's url."
+    )
 
 
 def download(url: str, network: NetworkSettings) -> Generator[bytes, None, None]:

@@ -71,7 +71,7 @@ def build(wheels: list[Path], target: Path, old: Path, work: Path) -> None:
     offline = ("--no-index", "--no-deps", "--no-cache-dir", "--disable-pip-version-check", "--quiet")
     _run("Cannot install the wheels", work, python, "-I", pip / "pip", "install", *offline, *wheels)
     _keep_system_links(old, target)
-    # A release that spoke well but could not update itself would need a visit.
+    # A release that spoke well but could not update itself would need a technician on site.
     said = _run("The release's own updater fails", work, python, "-I", "-m", "device.update", "--self-test")
     if said != target.name:
         raise EarshotError(f"Release {target.name} calls itself {said[:40]}.", "Build it with tools/release.")

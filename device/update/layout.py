@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.versions import is_later
 from device.system.crypto.keys import ROTATION
 
@@ -17,9 +17,11 @@ UPDATER = "earshot-update.service"
 
 @dataclass(frozen=True)
 class InstallLayout:
+    """The paths of an installation."""
+
     home: Path = Path("/opt/earshot")
-    state: Path = places.SERVICE_STATE_DIR  # the only one that the daemon can write
-    config: Path = places.SYSTEM_CONFIG
+    state: Path = paths.SERVICE_STATE_DIR  # the only one that the daemon can write
+    config: Path = paths.SYSTEM_CONFIG
     rotation: Path = ROTATION
 
     @property
@@ -55,7 +57,7 @@ class InstallLayout:
 
 LARGEST_BYTES = 1 << 16
 # A release that was not healthy gets both at once. One whose trial was cut short gets one, since
-# that was probably a power cut, but may have been its doing.
+# that was probably a power cut, but the release may have caused it.
 MOST_STRIKES = 2
 UNDER_WAY = ("installing", "waiting", "trial")
 
@@ -63,6 +65,8 @@ State = Literal["idle", "installing", "waiting", "trial", "done", "failed", "rol
 
 
 class UpdateRecord(msgspec.Struct, frozen=True):
+    """How the last update went. Only the updater writes it."""
+
     format: Literal[1] = 1
     serial: int = 0  # rises with each file that the updater takes
     state: State = "idle"
@@ -77,7 +81,7 @@ class UpdateRecord(msgspec.Struct, frozen=True):
         return self.strikes.get(version, 0) >= MOST_STRIKES
 
 
-def spare_later_record(layout: InstallLayout) -> None:
+def set_aside_later_record(layout: InstallLayout) -> None:
     """Moves it out of the way. To refuse instead would stop the one update that could read it."""
     with suppress(OSError), layout.record.open("rb") as file:
         if is_later(file.read(LARGEST_BYTES), UpdateRecord().format, "format"):

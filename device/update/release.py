@@ -24,6 +24,8 @@ SPARE_BYTES = 64 << 20  # left for timers, memory and logs
 
 
 class Platform(msgspec.Struct, frozen=True):
+    """The processor, Python and glibc that a release is built for."""
+
     machine: str
     python: str
     glibc: tuple[int, ...]
@@ -36,6 +38,8 @@ class Platform(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True):
+    """The signed description of a release."""
+
     format: Literal[1]
     version: Annotated[str, Meta(pattern=rf"\A{VERSION_PATTERN}\Z")]
     platform: Platform

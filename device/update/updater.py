@@ -22,7 +22,7 @@ from device.system.store.files import write_atomically
 from device.update import environment
 from device.update.daemon_client import DaemonClient, Unhealthy
 from device.update.guard import owners_settings, take
-from device.update.layout import MOST_STRIKES, UNDER_WAY, InstallLayout, read_record, spare_later_record
+from device.update.layout import MOST_STRIKES, UNDER_WAY, InstallLayout, read_record, set_aside_later_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,8 @@ def _explain(error: Exception) -> str:
 
 
 class Updater:
+    """Installs one release, and rolls it back unless it becomes healthy."""
+
     def __init__(self, layout: InstallLayout, speaker: DaemonClient) -> None:
         self._layout, self._speaker = layout, speaker
 
@@ -75,7 +77,7 @@ class Updater:
         at = datetime.now(UTC).isoformat(timespec="seconds")
         self._record = record = msgspec.structs.replace(self._record, at=at, **changes)
         log.info("%s", f"Release {record.version or '?'}: {record.state}. {record.error}".strip())
-        spare_later_record(self._layout)
+        set_aside_later_record(self._layout)
         write_atomically(self._layout.record, msgspec.json.encode(record))
 
     def _strikes(self, count: int) -> dict[str, int]:

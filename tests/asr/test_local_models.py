@@ -14,7 +14,7 @@ from device.backends.cascade import MOONSHINE_CHILD
 from device.cli.main import main
 from device.messages.errors import UsageError
 from device.settings.load import load
-from device.system.models.store import RECOGNISER, ModelStore, in_reserve, needed
+from device.system.models.store import RECOGNISER, ModelStore, for_fallbacks, needed
 
 
 def settings_of(*overrides):
@@ -35,7 +35,7 @@ def test_a_model_is_chosen_by_name_and_fetched(name, kind):
 
 def test_a_clouds_model_name_does_not_choose_the_local_fallback():
     settings = settings_of("asr.provider=openai", "asr.api_key=k", "asr.model=whisper-small")
-    assert RECOGNISER in in_reserve(settings) and "whisper-small" not in needed(settings) + in_reserve(
+    assert RECOGNISER in for_fallbacks(settings) and "whisper-small" not in needed(settings) + for_fallbacks(
         settings
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from device.fleet.enrolment import csv_import as sheet
-from device.fleet.enrolment.csv_import import read_sheet
+from device.fleet.enrolment.csv_import import read_device_csv
 from device.messages.errors import UsageError
 from device.settings.load import load
 from device.system.crypto.keys import read_key_file
@@ -42,19 +42,19 @@ def files():
     ],
 )
 def test_reads_what_spreadsheets_save(data):
-    assert read_sheet(saved(data)).rows == ROWS
+    assert read_device_csv(saved(data)).rows == ROWS
 
 
 @pytest.mark.parametrize(("name", "page"), [("Café", "cp1252"), ("Büro Süd", "cp1252"), ("客厅", "gbk")])
 def test_one_name_in_a_long_list_shows_the_code_page(name, page):
     rows = "".join(f"k-{number},Hall {number}\n" for number in range(500))
-    assert read_sheet(saved(f"id,name\n{rows}last,{name}\n".encode(page))).rows[-1].name == name
+    assert read_device_csv(saved(f"id,name\n{rows}last,{name}\n".encode(page))).rows[-1].name == name
 
 
 def test_says_which_code_page_it_guessed():
-    sheet = read_sheet(saved("id,name\na,厨房音箱\n".encode("gbk")))
+    sheet = read_device_csv(saved("id,name\na,厨房音箱\n".encode("gbk")))
     assert sheet.rows[0].name == "厨房音箱" and "gbk" in sheet.notes[0]
-    assert read_sheet(saved("id,name\na,Кухня\n".encode("cp1251")), "cp1251").rows[0].name == "Кухня"
+    assert read_device_csv(saved("id,name\na,Кухня\n".encode("cp1251")), "cp1251").rows[0].name == "Кухня"
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_rerun_keeps_secrets_and_mends_files(earshot):
     first, password = files(), load(Path("fleet/devices/k-1.toml")).settings.mqtt.password
     shutil.rmtree("fleet/devices")
     Path("fleet/broker/passwords").write_text("cut sh")
-    assert "2 as before" in earshot("enroll", "list.csv")[1] and files() == first
+    assert "2 unchanged" in earshot("enroll", "list.csv")[1] and files() == first
     outcome = json.loads(earshot("enroll", saved("id,name\nK-1,Pantry\nnew,\n"), "--json")[1])
     assert (outcome["added"], outcome["changed"], outcome["not_in_file"]) == (["new"], ["k-1"], ["007"])
     settings = load(Path("fleet/devices/k-1.toml")).settings
@@ -174,10 +174,10 @@ def test_a_million_empty_rows_are_neither_parsed_nor_kept(comma, empty, monkeypa
     monkeypatch.setattr(sheet, "_tidy", lambda cell, tidy=sheet._tidy: cells.append(1) or tidy(cell))
     tracemalloc.start()
     try:
-        assert [row.id for row in read_sheet(path).rows] == ["a", "b"]
+        assert [row.id for row in read_device_csv(path).rows] == ["a", "b"]
         assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size + 2**20
     finally:
         tracemalloc.stop()
     assert sum(cells) < 1000
     with pytest.raises(UsageError, match="line 1003: the id a is also on line 2"):
-        read_sheet(saved(head + row % "a" + empty * 1000 + row % "a"))
+        read_device_csv(saved(head + row % "a" + empty * 1000 + row % "a"))

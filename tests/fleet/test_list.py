@@ -32,11 +32,11 @@ def report(**changes):
 
 
 def condition(*reports, retained=False):
-    roster = Inventory()
-    roster.on_message("earshot/a/status", b"online", True)
+    inventory = Inventory()
+    inventory.on_message("earshot/a/status", b"online", True)
     for payload in reports:
-        roster.on_message("earshot/a/health", payload, retained)
-    return roster.speakers["a"].condition(time.time())
+        inventory.on_message("earshot/a/health", payload, retained)
+    return inventory.speakers["a"].condition(time.time())
 
 
 @pytest.mark.parametrize(

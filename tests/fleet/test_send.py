@@ -109,7 +109,7 @@ def test_wanted_settings_that_the_acl_drops_are_not_called_sent(fleet):
         (("configure", "vad.enter=0.4", "vad.exit=0.6"), "must be below"),
         (("configure", f"llm.api_key=Bearer {KEY}"), "HTTP header"),
         (("configure", "network.proxy=proxy.invalid:3128"), "must begin with http://"),
-        (("configure", "device.id=x"), "from afar"),
+        (("configure", "device.id=x"), "remotely"),
         (("configure", "--unset=audio.volum"), "Did you mean audio.volume"),
         (("configure", KEY), "NAME=VALUE"),
         (("configure", f"--secret=llm.api_key={KEY}"), "a file that exists"),

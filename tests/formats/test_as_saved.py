@@ -5,7 +5,7 @@ import re
 import pytest
 
 from device.answer.intents.custom_commands import read_commands
-from device.fleet.enrolment.csv_import import read_sheet
+from device.fleet.enrolment.csv_import import read_device_csv
 from device.messages.errors import UsageError
 from device.settings.load import load
 from tests.formats.support import SAMPLES
@@ -13,7 +13,7 @@ from tests.formats.support import SAMPLES
 READERS = {
     "config.toml": lambda path: load(path, environ={}).settings,
     "sentences.toml": lambda path: [(text, command.args) for text, command in read_commands(path)],
-    "devices.csv": lambda path: read_sheet(path).rows,
+    "devices.csv": lambda path: read_device_csv(path).rows,
 }
 NAME = r"(?m)^\[+[a-z.]+\]+$|\b[a-z_]+(?= =)|^id,.*"  # sections, keys and headings
 WORD = r"\b(true|false|en|zh|wake|openai|wyoming)\b"

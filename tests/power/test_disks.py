@@ -155,7 +155,7 @@ def test_what_cannot_be_kept_is_refused_and_the_rest_is_still_read(disk, fault):
 AS_NOBODY = f"""
 import os, pathlib, socket, sys
 from device.system import control as wire
-name, peer = wire.spare_address(pathlib.Path(sys.argv[1])), socket.socket(socket.AF_UNIX)
+name, peer = wire.abstract_address(pathlib.Path(sys.argv[1])), socket.socket(socket.AF_UNIX)
 os.setuid({NOBODY})
 """
 SERVE = """
@@ -182,6 +182,6 @@ def test_the_spare_socket_is_closed_to_other_users_at_both_ends(disk, tmp_path):
     with subprocess.Popen([sys.executable, "-c", pose, tmp_path], **PIPES) as stranger:
         stranger.stdout.readline()
         with socket.socket(socket.AF_UNIX) as peer:
-            peer.connect(wire.spare_address(tmp_path))
+            peer.connect(wire.abstract_address(tmp_path))
         with pytest.raises(NoDaemon):
             request(tmp_path, "echo")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from device.messages.errors import UsageError
 from device.settings import load as loader
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.load import load
 from device.settings.schema import Settings
 from device.settings.secrets import masked, secrets
@@ -26,7 +26,7 @@ DEFAULTS = dict(leaves(Settings()))
 
 @pytest.fixture(autouse=True)
 def no_system_file(monkeypatch, tmp_path):
-    monkeypatch.setattr(places, "SYSTEM_CONFIG", tmp_path / "etc.toml")
+    monkeypatch.setattr(paths, "SYSTEM_CONFIG", tmp_path / "etc.toml")
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_later_sources_win_and_are_named(read, tmp_path):
 def test_the_users_file_is_preferred_to_the_systems(tmp_path):
     environ = {"XDG_CONFIG_HOME": str(tmp_path), "HOME": str(tmp_path)}
     assert load(environ=environ).file is None
-    places.SYSTEM_CONFIG.write_text("audio.volume = 1")
+    paths.SYSTEM_CONFIG.write_text("audio.volume = 1")
     assert load(environ=environ).settings.audio.volume == 1
     (tmp_path / "earshot").mkdir()
     (tmp_path / "earshot/config.toml").write_text("audio.volume = 2")
@@ -86,7 +86,7 @@ def test_default_folders(read, environ, state, models):
 
 def test_boards_with_one_host_name_get_different_ids(read, monkeypatch, tmp_path):
     serial = tmp_path / "serial"
-    monkeypatch.setattr(places, "SERIAL_FILES", (tmp_path / "absent", serial))
+    monkeypatch.setattr(paths, "SERIAL_FILES", (tmp_path / "absent", serial))
     ids = []
     for number in (b"10000000aa\0", b"10000000ab\0", b"10000000aa\0"):
         serial.write_bytes(number)

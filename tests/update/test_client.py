@@ -106,7 +106,7 @@ def test_a_bad_file_is_not_kept(updates, server, layout, why):
 
 
 @pytest.mark.parametrize(
-    ("path", "why"), [("/no?token=hush", "HTTP 404"), ("/loop", "lead nowhere"), ("/file", "must begin with")]
+    ("path", "why"), [("/no?token=hush", "HTTP 404"), ("/loop", "redirects"), ("/file", "must begin with")]
 )
 def test_a_bad_address_is_explained_and_can_be_mended(updates, server, path, why):
     error = outcome(updates, server.url + path)["error"]

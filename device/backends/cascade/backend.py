@@ -25,8 +25,8 @@ from device.messages.listening import (
 )
 from device.messages.replying import Acknowledge, Apologise, Drop, Part, Permit, Read, Release, Think
 from device.settings.schema import Settings
-from device.system.models.prefetch import fetch_reserve
-from device.system.models.store import ModelStore, in_reserve
+from device.system.models.prefetch import prefetch_fallbacks
+from device.system.models.store import ModelStore, for_fallbacks
 from device.system.net.cancel import Cancel
 from device.system.workers.threads import start_thread
 from device.tts.phrase_cache import CachedVoice, PhraseCache
@@ -73,8 +73,8 @@ class Cascade(Backend):
         openers = [opener for opener in OPENERS if opener.isascii() == (language == "en")]
         work = ([*openers, *(phrase(which, language) for which in Phrase)], idle, self._closing)
         start_thread("phrases", self._voice.make_ahead, *work, critical=False)
-        if ModelStore(self._settings.models).lacking(in_reserve(self._settings)):
-            start_thread("reserve", fetch_reserve, self._settings, self._closing.wait, critical=False)
+        if ModelStore(self._settings.models).lacking(for_fallbacks(self._settings)):
+            start_thread("reserve", prefetch_fallbacks, self._settings, self._closing.wait, critical=False)
 
     def handle(self, command: Command) -> None:
         match command:

@@ -13,7 +13,7 @@ _COMMANDS = {
     "enroll": ("enroll", "make each speaker's file, and the broker's, from a CSV"),
     "retire": ("enroll", "take speakers' access away"),
     "list": ("listing", "show the speakers, worst first"),
-    "watch": ("listing", "the same, as it changes"),
+    "watch": ("listing", "show the speakers, and follow their changes"),
     "send": ("send", "give one speaker, a group or all a command"),
     "resend": ("send", "publish the wanted settings and releases again"),
     "rollout": ("rollout", "give settings or a release to a canary, and then to more"),

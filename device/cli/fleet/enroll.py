@@ -8,7 +8,7 @@ import msgspec
 from device.cli.fleet.common import connected, folder_of, note, some
 from device.cli.output import plain, print_json
 from device.fleet.enrolment.broker import INSTALLED_AT
-from device.fleet.enrolment.csv_import import read_sheet
+from device.fleet.enrolment.csv_import import read_device_csv
 from device.fleet.enrolment.enrol import enrol, retire
 from device.fleet.folder import FleetFolder
 from device.messages.errors import EarshotError
@@ -23,14 +23,20 @@ def _reload(folder: FleetFolder) -> str:
 def configure_enroll(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="CSV", help="columns: id, and any of name, groups, language, SECTION.KEY")
-    add("--broker", metavar="URL", help="mqtts://HOST:8883, as the speakers reach it; it is remembered")
-    add("--ca", type=Path, metavar="FILE", help="the certificate of the broker's CA; it is remembered")
-    add("--renew", action="append", default=[], metavar="ID", help="give it new secrets, even if retired")
-    add("--encoding", help="of a file that is not Unicode, such as cp1251")
+    add("--broker", metavar="URL", help="mqtts://HOST:8883, as the speakers reach it; saved for later runs")
+    add("--ca", type=Path, metavar="FILE", help="the certificate of the broker's CA; saved for later runs")
+    add(
+        "--renew",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="give this speaker new secrets, even if it is retired",
+    )
+    add("--encoding", help="the file's encoding, if it is not Unicode, such as cp1251")
 
 
 def run_enroll(args: argparse.Namespace, _: Loaded) -> int:
-    folder, sheet = folder_of(args), read_sheet(args.file, args.encoding)
+    folder, sheet = folder_of(args), read_device_csv(args.file, args.encoding)
     outcome = enrol(folder, sheet.rows, args.broker, args.ca, args.renew, sheet.columns)
     for text in sheet.notes:
         note(f"{args.file}: {text}")
@@ -40,10 +46,10 @@ def run_enroll(args: argparse.Namespace, _: Loaded) -> int:
         print_json({"ok": True, "folder": str(folder.path), **msgspec.to_builtins(outcome)})
         return 0
     counts = (len(outcome.added), len(outcome.changed), len(outcome.renewed), outcome.unchanged)
-    print("{:,} added, {:,} changed, {:,} renewed, {:,} as before.".format(*counts))
+    print("{:,} added, {:,} changed, {:,} renewed, {:,} unchanged.".format(*counts))
     for names, text in (
         (outcome.changed + outcome.renewed, "These need their new file: {}."),
-        (outcome.still_retired, "Retired, and left so: {}. --renew ID takes one back."),
+        (outcome.still_retired, "Retired, so skipped: {}. --renew ID enrols one again."),
         (outcome.not_in_file, "Enrolled, but not in this file: {}. `earshot fleet retire` removes one."),
         (outcome.secrets_lost, "Send the sealed secrets of these again, with --wanted: {}."),
     ):
@@ -74,6 +80,6 @@ def run_retire(args: argparse.Namespace, loaded: Loaded) -> int:
     if args.json:
         print_json({"ok": True, "retired": names, "cleared": cleared})
     else:
-        print(f"Retired: {some(names)}. The broker has yet to hear of it.\n{_reload(folder)}")
+        print(f"Retired: {some(names)}. The broker still accepts their logins.\n{_reload(folder)}")
         print("If a speaker was lost or stolen, replace the API keys that it held.")
     return 0

@@ -44,7 +44,7 @@ def run_export(args: argparse.Namespace, loaded: Loaded) -> int:
         except (OSError, UnicodeError) as error:
             raise EarshotError(f"Cannot listen on {host}:{port}: {error}.", "Change --listen.") from None
         url = f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
-        note(f"Serving {len(survey.roster.speakers):,} speakers at {url}")
+        note(f"Serving {len(survey.inventory.speakers):,} speakers at {url}")
         if args.json:
             print_json({"ok": True, "url": url})
         told = ""

@@ -31,9 +31,14 @@ def configure_list(parser: argparse.ArgumentParser) -> None:
         "--condition", action="append", type=str.lower, choices=CONDITIONS, help="only these; may be repeated"
     )
     add("--unwell", action="store_true", help="only those that are not ok")
-    add("--problem", metavar="CODE", help="only those with a problem whose code starts so")
+    add("--problem", metavar="CODE", help="only those with a problem code that starts with this")
     add("--version", help="only those that run this release")
-    add("--limit", type=count, metavar="N", help="at most so many; 0 for all (default: all, or a screenful)")
+    add(
+        "--limit",
+        type=count,
+        metavar="N",
+        help="show at most this many; 0 for all (default: all, or a screenful)",
+    )
 
 
 def configure_watch(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +62,7 @@ def _fits(args: argparse.Namespace, speaker: FleetSpeaker, condition: str) -> bo
 
 def _rows(args: argparse.Namespace, survey: Survey) -> list[Row]:
     with survey.connection.changed:
-        return [row for row in survey.roster.worst_first(time.time()) if _fits(args, *row[:2])]
+        return [row for row in survey.inventory.worst_first(time.time()) if _fits(args, *row[:2])]
 
 
 def _counts(rows: list[Row]) -> dict[str, int]:
@@ -79,7 +84,7 @@ def _document(speaker: FleetSpeaker, condition: str, detail: str) -> dict[str, A
 
 
 def _print_line(document: object) -> None:
-    """In ASCII, so that it cannot steer a terminal. Indenting 10,000 documents would take seconds."""
+    """In ASCII, so that it holds no terminal escape. Indenting 10,000 documents would take seconds."""
     print(json.dumps(msgspec.to_builtins(document)), flush=True)
 
 
@@ -118,7 +123,7 @@ def run_list(args: argparse.Namespace, loaded: Loaded) -> int:
 def _print_changes(args: argparse.Namespace, survey: Survey, shown: dict[str, object]) -> None:
     """A speaker that has been shown is shown once more as it leaves the filter."""
     with survey.connection.changed:
-        rows = survey.roster.worst_first(time.time())
+        rows = survey.inventory.worst_first(time.time())
     printed = 0
     for speaker, condition, detail in rows:
         health, fits = speaker.health, _fits(args, speaker, condition)

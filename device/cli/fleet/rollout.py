@@ -27,17 +27,31 @@ def configure_rollout(parser: argparse.ArgumentParser) -> None:
     add_order(parser, "configure or update")
     add, rules = parser.add_argument, RolloutRules()
     add("--canary", default=rules.canary, help="a number, a share, ids or group:NAME (default: 1%%)")
-    add("--min-turns", type=count, default=0, metavar="N", help="wait until the canaries have had so many")
+    add(
+        "--min-turns",
+        type=count,
+        default=0,
+        metavar="N",
+        help="wait until the canaries have had this many turns",
+    )
     for name, default, about in (
-        ("--soak", rules.soak_s, "watch each wave for so long (default: 10m)"),
-        ("--timeout", None, "for a speaker to take it up (default: 15m; update: 2h)"),
-        ("--grace", rules.grace_s, "a speaker may be offline or have a new problem so long (default: 2m)"),
+        ("--soak", rules.soak_s, "how long to watch each wave (default: 10m)"),
+        ("--timeout", None, "how long a speaker may take to apply it (default: 15m; update: 2h)"),
+        ("--grace", rules.grace_s, "how long a speaker may be offline, or have a new problem (default: 2m)"),
     ):
         add(name, type=seconds, default=default, metavar="TIME", help=about)
     for name, share, about in (
-        ("--max-failed", rules.failed_speakers, "halt if it fails on more of the speakers"),
-        ("--max-failure-rise", rules.failure_rise, "halt if the share of failed turns rises by more points"),
-        ("--max-latency-rise", rules.latency_rise, "halt if the median or p95 latency rises by more"),
+        ("--max-failed", rules.failed_speakers, "halt if it fails on more than this share of the speakers"),
+        (
+            "--max-failure-rise",
+            rules.failure_rise,
+            "halt if the share of failed turns rises by more than this",
+        ),
+        (
+            "--max-latency-rise",
+            rules.latency_rise,
+            "halt if the median or p95 latency rises by more than this",
+        ),
     ):
         add(name, type=_percent, default=share, metavar="PERCENT", help=f"{about} (default: {share:.0%}%)")
     add("--dry-run", action="store_true", help="show the waves, and change nothing")
@@ -96,13 +110,16 @@ def run_rollout(args: argparse.Namespace, loaded: Loaded) -> int:
         report = rollout.report
         for number, wave in enumerate(report.waves, 1):
             note(f"Wave {number}{', the canary' * (number == 1)}: {some(wave)}.")
-        for names, what in ((report.offline, "Offline, so last"), (report.skipped, "Up to date already")):
+        for names, what in (
+            (report.offline, "Offline, so left to the last wave"),
+            (report.skipped, "Up to date already"),
+        ):
             if names:
                 note(f"{what}: {some(names)}.")
         try:
             report.ok = args.dry_run or rollout.run(_Lines()).ok
         except KeyboardInterrupt:
-            note("Stopped. Those that have it keep it, unwatched. The same command goes on from here.")
+            note("Stopped. Speakers that have the change keep it. Run the same command to resume.")
             raise
     if args.json:
         print_json(msgspec.to_builtins(report))

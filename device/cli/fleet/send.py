@@ -34,23 +34,23 @@ def configure_send(parser: argparse.ArgumentParser) -> None:
 
 def _want(args: argparse.Namespace, survey: Survey, change: RequestedChange) -> int:
     with survey.connection.changed:
-        speakers = survey.roster.select(args.target)
-    wishes = DesiredState(survey.folder)
-    entries = wishes.change(speakers, change)
-    wishes.publish(survey.connection, entries)
+        speakers = survey.inventory.select(args.target)
+    desired = DesiredState(survey.folder)
+    entries = desired.change(speakers, change)
+    desired.publish(survey.connection, entries)
     offline = [speaker.id for speaker in speakers if not speaker.online]
     if args.json:
         revisions = {name: entry.revision for name, entry in entries.items()}
         print_json({"ok": True, "revisions": revisions, "offline": offline})
     else:
-        print(f"Wanted of {some(list(entries))}. `earshot fleet list` shows who still lacks it.")
+        print(f"Saved for {some(list(entries))}. `earshot fleet list` shows who has yet to apply it.")
         if offline:
             print(f"These get it when they return: {some(offline)}.")
     return 0
 
 
 def _checks(result: Result) -> list[Check]:
-    """Those of `doctor`, and none for any other result."""
+    """The checks in a `doctor` result, and none for any other."""
     try:
         return msgspec.convert((result.result or {}).get("checks"), list[Check])
     except msgspec.ValidationError:
@@ -68,7 +68,7 @@ def _describe(result: Result) -> str:
 
 
 def _print_reports(results: dict[str, Result]) -> None:
-    """As `earshot doctor` prints them. Of several speakers, only what is not well, and like ones together."""
+    """As `earshot doctor` prints them. For several speakers: only problems, grouped by kind."""
     alike = defaultdict(list)
     for name, result in sorted(results.items(), key=lambda item: _went_well(item[1])):
         checks = _checks(result)
@@ -88,7 +88,7 @@ def _progress(answered: int, online: int) -> None:
 
 
 def _print(results: dict[str, Result]) -> None:
-    """Failures first, and like answers together."""
+    """Failures first, and identical answers together."""
     alike = defaultdict(list)
     for name, result in sorted(results.items(), key=lambda item: item[1].ok):
         alike[_describe(result)].append(name)
@@ -132,8 +132,8 @@ def configure_resend(parser: argparse.ArgumentParser) -> None:
 
 def run_resend(args: argparse.Namespace, loaded: Loaded) -> int:
     with connected(args, loaded) as survey:
-        wishes = DesiredState(survey.folder)
-        wishes.publish(survey.connection, entries := wishes.entries())
+        desired = DesiredState(survey.folder)
+        desired.publish(survey.connection, entries := desired.entries())
     if args.json:
         print_json({"ok": True, "sent": len(entries)})
     else:

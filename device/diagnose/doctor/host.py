@@ -8,7 +8,7 @@ from pathlib import Path
 from device.diagnose.doctor.checks import Fail, Skip, Warn
 from device.diagnose.machine import Machine
 from device.settings.schema import Settings
-from device.system.models.store import ModelStore, in_reserve, needed
+from device.system.models.store import ModelStore, for_fallbacks, needed
 from device.system.store.files import lacks_inodes, nearest_existing
 
 # Bits of `vcgencmd get_throttled`.
@@ -100,7 +100,7 @@ def models(settings: Settings) -> str:
     store, names = ModelStore(settings.models), needed(settings)
     sudo = "sudo " if store.folder.is_relative_to("/var") else ""
     if not (bad := [name for name in names if not store.verify(name)]):
-        if absent := store.lacking(in_reserve(settings)):
+        if absent := store.lacking(for_fallbacks(settings)):
             cause = f"If a service fails, there is no {' or '.join(absent)} to fall back on."
             raise Warn("no_fallback", cause, f"Run `{sudo}earshot models pull`.")
         return f"{', '.join(names)}: hashes match"

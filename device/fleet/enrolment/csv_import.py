@@ -36,6 +36,8 @@ _OURS = re.compile(r"fleet\.(keys|device_key)|mqtt\.(url|username|password.*|ca.
 
 
 class CsvRow(NamedTuple):
+    """One speaker in the list."""
+
     id: str
     name: str
     groups: tuple[str, ...]
@@ -43,6 +45,8 @@ class CsvRow(NamedTuple):
 
 
 class DeviceCsv(NamedTuple):
+    """The list as it was read."""
+
     rows: list[CsvRow]
     notes: list[str]  # what was guessed or passed over
     columns: frozenset[str]  # id, name, groups, and settings by their dotted keys
@@ -106,7 +110,7 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         line = lines_read + 1
         if (cells := next(reader, None)) is None:
             return
-        # An unclosed quote swallows the rows after it, and their devices would be missed without a word.
+        # An unclosed quote swallows the rows after it, and their devices would be missed silently.
         if any(delimiter in cell.partition("\n")[2] and cell.count("\n") > 1 for cell in cells) or (
             cells and cells[-1].endswith("\n") and delimiter in cells[-1] and text.endswith(cells[-1])
         ):
@@ -190,7 +194,7 @@ def _row(cells: dict[str, str], checked: dict[Any, dict[str, Any]]) -> CsvRow:
     return CsvRow(device, name, groups, checked[pairs])
 
 
-def read_sheet(path: Path, encoding: str | None = None) -> DeviceCsv:
+def read_device_csv(path: Path, encoding: str | None = None) -> DeviceCsv:
     """All rows or none: the error lists the first mistakes, each with its line."""
     notes: list[str] = []
     text = _text(path, encoding, notes).rstrip("\x1a\0")

@@ -1,4 +1,4 @@
-"""Enrol and retire devices. The register is saved first, so a rerun mends whatever was cut short."""
+"""Enrol and retire devices. The register is saved first, so a rerun completes an interrupted one."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from device.fleet.settings import Tables, merged, vet, without
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
 from device.settings.reading import FORMAT_VERSION, read_text
-from device.settings.rules import breaches
+from device.settings.rules import violations
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
 from device.settings.secrets import OF_A_PROVIDER
 from device.system.crypto.keys import key_file
@@ -31,6 +31,8 @@ LOGIN_FILES = dict(zip(broker.ROLES, ("manager.toml", "monitor.toml", "homeassis
 
 
 class EnrolmentResult(msgspec.Struct):
+    """The speakers' ids, by what enrolment did to each."""
+
     added: list[str] = []
     changed: list[str] = []
     renewed: list[str] = []
@@ -119,7 +121,7 @@ def _set_broker(register: Register, url: str | None, ca: Path | None) -> None:
     url = (url or register.broker).strip()
     if not url:
         raise UsageError("A new fleet needs its broker's address.", "Add --broker mqtts://HOST:8883.")
-    for breach in breaches(Settings(device=DeviceSettings(id="any"), mqtt=MqttSettings(url=url))):
+    for breach in violations(Settings(device=DeviceSettings(id="any"), mqtt=MqttSettings(url=url))):
         raise UsageError(breach.cause.replace("mqtt.url", "--broker"), breach.fix)
     if "@" in url:
         raise UsageError("--broker holds a login.", "Leave it out: each device gets its own.")

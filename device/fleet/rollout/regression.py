@@ -12,6 +12,8 @@ COUNTERS = ("wasted_guesses", "vad_resets", "underruns", "card_dropouts", "recon
 
 @dataclass
 class HealthDelta:
+    """The turns, failures and latencies counted between health reports."""
+
     turns: int = 0
     failed: int = 0
     histograms: dict[str, Histogram] = field(default_factory=dict)

@@ -32,6 +32,8 @@ BROKER_WAIT_S = 600.0
 
 @dataclass
 class RolloutRules:
+    """The canary, the waits, and the limits at which a rollout halts."""
+
     canary: str = "1%"  # a number, a share, or a target
     soak_s: float = 600.0
     timeout_s: float = 900.0
@@ -43,6 +45,8 @@ class RolloutRules:
 
 
 class RolloutProgress(msgspec.Struct):
+    """Where the current wave stands."""
+
     wave: int
     waves: int
     done: int
@@ -56,12 +60,14 @@ class RolloutProgress(msgspec.Struct):
 
 
 class RolloutReport(msgspec.Struct):
+    """How a rollout ended."""
+
     ok: bool = False
     halted: str | None = None
     waves: list[list[str]] = []
     done: list[str] = []
     failed: dict[str, str] = {}
-    undone: list[str] = []  # what was wanted before is wanted again
+    undone: list[str] = []  # their earlier desired state is restored
     offline: list[str] = []  # they get it when they return, unless the rollout has halted
     skipped: list[str] = []  # they have this release or a later one
     turns: int = 0
@@ -75,30 +81,32 @@ def _sum(parts: Sequence[HealthDelta]) -> HealthDelta:
 
 
 def _fitness(speaker: FleetSpeaker) -> tuple[bool, float, int]:
-    """A canary should be well, so that trouble is the change's, and busy, so that it shows soon."""
+    """A canary should be healthy, so that a fault is due to the change, and busy, so that it shows soon."""
     health = speaker.health
     assert health
     return not health.ok, -health.turns.total / (health.uptime_s + 3600), zlib.crc32(speaker.id.encode())
 
 
 class Rollout:
+    """Applies a change in waves, and undoes it on a regression."""
+
     def __init__(self, survey: Survey, target: str, change: RequestedChange, rules: RolloutRules) -> None:
         self._survey, self._change, self._rules = survey, change, rules
-        self._lock, self._wishes = survey.connection.changed, DesiredState(survey.folder)
-        self._subjects: dict[str, RolloutTarget] = {}
+        self._lock, self._desired = survey.connection.changed, DesiredState(survey.folder)
+        self._members: dict[str, RolloutTarget] = {}
         self._sent: dict[str, DesiredEntry] = {}
-        self._clock = 0.0  # it stands still while the broker is away
+        self._clock = 0.0  # it stops while the broker is unreachable
         self.report = RolloutReport()
         with self._lock:
-            self._speakers = survey.roster.select(target)
+            self._speakers = survey.inventory.select(target)
             ready = sorted((one for one in self._speakers if self._ready(one)), key=_fitness)
             self._history = _sum([growth(None, one.health) for one in ready if one.health])
             self.waves = self._plan(ready)
-            survey.roster.listener = self._on_report
+            survey.inventory.listener = self._on_report
         self.report.waves = [[speaker.id for speaker in wave] for wave in self.waves]
         self.report.skipped = [one.id for one in self._speakers if self._has_it(one)]
         self._note_offline({name for wave in self.report.waves for name in wave})
-        self._wishes.change(self._speakers, change, save=False)  # a mistake shows now, not in the last wave
+        self._desired.change(self._speakers, change, save=False)  # a mistake shows now, not in the last wave
 
     def run(self, show: Callable[[RolloutProgress], None]) -> RolloutReport:
         report = self.report
@@ -107,18 +115,18 @@ class Rollout:
             if report.halted:
                 break
         with self._lock:
-            self._survey.roster.listener = None
-        subjects = self._subjects.items()
-        report.done = sorted(name for name, one in subjects if one.state == DONE)
-        report.failed = {name: one.why for name, one in sorted(subjects) if one.state == FAILED}
-        report.turns = sum(one.after.turns for _, one in subjects)
-        back = {name: one.revision for name, one in subjects if report.halted or one.state == FAILED}
-        last = self._wishes.undo(self._change, back)
+            self._survey.inventory.listener = None
+        members = self._members.items()
+        report.done = sorted(name for name, one in members if one.state == DONE)
+        report.failed = {name: one.why for name, one in sorted(members) if one.state == FAILED}
+        report.turns = sum(one.after.turns for _, one in members)
+        back = {name: one.revision for name, one in members if report.halted or one.state == FAILED}
+        last = self._desired.undo(self._change, back)
         report.undone = sorted(last)
         if not report.halted:
-            self._note_offline(set(self._subjects))
-            last |= self._wishes.change(
-                [s for s in self._speakers if s.id not in self._subjects], self._change
+            self._note_offline(set(self._members))
+            last |= self._desired.change(
+                [s for s in self._speakers if s.id not in self._members], self._change
             )
         self._publish(last)
         report.ok = not report.halted and not report.failed
@@ -150,7 +158,7 @@ class Rollout:
             size = float(canary.removesuffix("%")) * (len(ready) / 100 if canary.endswith("%") else 1)
             first = ready[: max(ceil(size), 1)]
         else:
-            named = {speaker.id for speaker in self._survey.roster.select(canary)}
+            named = {speaker.id for speaker in self._survey.inventory.select(canary)}
             if not (first := [speaker for speaker in ready if speaker.id in named]):
                 raise UsageError(f"No speaker of {canary} is online and due for this.", "Change --canary.")
         taken = {speaker.id for speaker in first}
@@ -161,25 +169,25 @@ class Rollout:
         return waves
 
     def _on_report(self, speaker: FleetSpeaker, old: Health | None, new: Health) -> None:
-        if subject := self._subjects.get(speaker.id):
-            subject.on_report(old, new)
+        if member := self._members.get(speaker.id):
+            member.on_report(old, new)
 
     def _begin(self, wave: list[FleetSpeaker]) -> list[RolloutTarget]:
         wave = [speaker for speaker in wave if speaker.reachable(time.time())]
-        entries, release = self._wishes.change(wave, self._change), self._change.release
+        entries, release = self._desired.change(wave, self._change), self._change.release
         deadline = self._clock + self._rules.timeout_s
         with self._lock:
-            subjects = {
+            members = {
                 one.id: RolloutTarget(one, entries[one.id].revision, release, deadline) for one in wave
             }
-            self._subjects |= subjects
+            self._members |= members
         self._publish(entries)
-        return list(subjects.values())
+        return list(members.values())
 
     def _publish(self, entries: dict[str, DesiredEntry]) -> None:
         self._sent |= entries
         try:
-            self._wishes.publish(self._survey.connection, entries)
+            self._desired.publish(self._survey.connection, entries)
         except EarshotError:
             if self._survey.current:
                 raise
@@ -192,7 +200,7 @@ class Rollout:
             if connection.wait(lambda: connection.connected, 1) and self._survey.refresh():
                 return self._publish(self._sent)
         raise EarshotError(
-            f"{connection.name} has been away for {BROKER_WAIT_S / 60:g} minutes.",
+            f"{connection.name} has been unreachable for {BROKER_WAIT_S / 60:g} minutes.",
             "When it is back, run `earshot fleet resend`, and look at `earshot fleet list`.",
         )
 
@@ -215,19 +223,19 @@ class Rollout:
             show(progress)
             if few and not halt and self._clock > ends + rules.timeout_s:
                 return f"The canaries had {progress.turns} turns, and --min-turns is {rules.min_turns}."
-            busy = few or self._clock < ends or any(one.holds_up(ends) for one in self._subjects.values())
+            busy = few or self._clock < ends or any(one.holds_up(ends) for one in self._members.values())
             if halt or not busy:
                 return halt
-            time.sleep(min(0.05 + len(self._subjects) / 2000, 2))
+            time.sleep(min(0.05 + len(self._members) / 2000, 2))
             self._clock += time.monotonic() - began
             if not self._survey.current:
                 show(msgspec.structs.replace(progress, note="waiting for the broker"))
                 self._await_broker()
 
     def _judge(self, number: int, wave: list[RolloutTarget]) -> tuple[RolloutProgress, str | None]:
-        rules, everyone, wall = self._rules, list(self._subjects.values()), time.time()
-        for subject in everyone:
-            subject.judge(self._clock, wall, rules.grace_s)
+        rules, everyone, wall = self._rules, list(self._members.values()), time.time()
+        for member in everyone:
+            member.judge(self._clock, wall, rules.grace_s)
         halt = None
         # Each wave is also judged by itself, so that a bad one cannot hide behind good ones.
         for group in [wave] if number == 1 else [wave, everyone]:
@@ -238,7 +246,7 @@ class Rollout:
                 halt = halt or f"It failed on {len(failed)} of {len(group)} speakers."
             halt = halt or failures_rose(before, after, rules.failure_rise)
             halt = halt or latency_rose(before, after, rules.latency_rise)
-        states = Counter(subject.state for subject in everyone)
+        states = Counter(member.state for member in everyone)
         counts = (states[DONE], states[WAITING], states[FAILED], after.turns, after.failed)
         p95 = (quantile(after.latency, 0.95), quantile(before.latency, 0.95))
         return RolloutProgress(number, len(self.waves), *counts, *p95, ""), halt

@@ -9,6 +9,8 @@ WAITING, DONE, FAILED = "waiting", "done", "failed"
 
 
 class RolloutTarget:
+    """One speaker's progress in a rollout."""
+
     def __init__(
         self, speaker: FleetSpeaker, revision: int, release: UpdateArguments | None, deadline: float
     ) -> None:
@@ -28,7 +30,7 @@ class RolloutTarget:
             self.after.add(growth(old, new))
 
     def judge(self, now: float, wall: float, grace_s: float) -> None:
-        """Passing trouble, such as the restart that the change needs, counts only after `grace_s`."""
+        """A transient fault, such as the restart that the change needs, counts only after `grace_s`."""
         if self.state == FAILED:
             return
         if failure := self._failure():
@@ -44,7 +46,7 @@ class RolloutTarget:
                 self.state, self.why = FAILED, f"Not done in time. {self.why}"
 
     def holds_up(self, until: float) -> bool:
-        """In a large fleet someone is always in passing trouble, so only what began by `until` is awaited."""
+        """A large fleet always has some transient fault, so only those that began by `until` count."""
         return self.state == WAITING and (self.trouble_since is None or self.trouble_since <= until)
 
     def _failure(self) -> str:
@@ -73,7 +75,11 @@ class RolloutTarget:
     def _outstanding(self) -> str:
         health = self.speaker.health
         if not health or health.settings.revision < self.revision:
-            return "On trial." if health and health.settings.state == "trial" else "It has not taken it up."
+            return (
+                "On trial."
+                if health and health.settings.state == "trial"
+                else "It has not applied the change."
+            )
         if self._release and (health.version != self._release.version or health.update.state == "trial"):
             return f"The update is {health.update.state}."
         return ""

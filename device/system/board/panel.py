@@ -33,7 +33,7 @@ STEADY_IN_COLOUR = ("speaking", "muted")
 
 @dataclass(frozen=True)
 class Buttons:
-    """Called on the GPIO threads, so they must return at once."""
+    """What each button does. Called on the GPIO threads, so they must return at once."""
 
     talk: Callable[[bool], None]
     mute: Callable[[], None]
@@ -49,6 +49,8 @@ def _call(callback: Callable[..., None], *arguments: bool) -> None:
 
 
 class Panel:
+    """Drives the buttons and the status light through gpiozero."""
+
     def __init__(self, settings: GpioSettings, buttons: Buttons) -> None:
         if mistake := settings.mistake():
             raise UsageError(*mistake[1:])

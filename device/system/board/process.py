@@ -10,10 +10,10 @@ ARENAS = 2
 OWN_MAPPING_BYTES = 128 << 10  # glibc's first value; setting it stops it from rising
 
 
-def keep_level() -> None:
+def limit_heap_growth() -> None:
     """Call it before any thread starts.
 
-    Each turn has new threads. glibc deals them out over eight arenas for each core, and every arena keeps
+    Each turn has new threads. glibc spreads them over eight arenas for each core, and every arena keeps
     the most that it has ever held.
     """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none, and no arenas

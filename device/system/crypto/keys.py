@@ -40,13 +40,13 @@ def rotation_file(configured: Collection[str], keys: Collection[str]) -> bytes:
 
 
 def keys_in_force(configured: Collection[str], rotation: Path) -> tuple[str, ...]:
-    """Whoever edits fleet.keys has the last word: a key added there counts, and one removed does not."""
+    """Edits of fleet.keys override a rotation: a key added there counts, and one removed does not."""
     try:
         with rotation.open("rb") as file:
             rotated = msgspec.json.decode(file.read(LARGEST_BYTES), type=_Rotation)
     except (FileNotFoundError, NotADirectoryError):
         return tuple(configured)
-    except (OSError, ValueError, RecursionError):  # falling back would bring a retired key to life
+    except (OSError, ValueError, RecursionError):  # falling back would trust a retired key again
         raise Untrusted(
             f"{rotation} cannot be read, so no key is trusted.",
             "Put the fleet's present keys in fleet.keys, then remove that file.",

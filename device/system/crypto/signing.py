@@ -14,10 +14,12 @@ Purpose = Literal["command", "wanted", "release"]
 
 
 class Untrusted(EarshotError):
-    pass
+    """A signature or a sealed secret that cannot be accepted."""
 
 
 class Signed(msgspec.Struct, frozen=True):
+    """A payload with its signature."""
+
     payload: bytes  # base64 in JSON, so the signed bytes reach the verifier unchanged
     signature: bytes
 

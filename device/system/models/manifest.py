@@ -11,18 +11,24 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 
 
 class PinnedFile(Struct, frozen=True):
+    """A file's name, size and hash."""
+
     name: str
     size: int
     sha256: str
 
 
 class Wheel(Struct, frozen=True):
+    """A Python wheel that holds a model's files."""
+
     requirement: str
     platform: str
     size: int
 
 
 class Hub(Struct, frozen=True):
+    """A hub repository that holds a model's files."""
+
     repository: str
     revision: str
     other_revisions: tuple[str, ...] = ()  # known to hold the same files
@@ -34,6 +40,8 @@ class Hub(Struct, frozen=True):
 
 
 class ModelEntry(Struct, frozen=True, forbid_unknown_fields=True):
+    """One model in the manifest."""
+
     kind: Literal["vad", "asr", "voice"]
     licence: str
     folder: str

@@ -10,19 +10,19 @@ from pathlib import Path
 
 import device
 from device.settings.schema import Settings
-from device.system.models.store import ModelStore, in_reserve
+from device.system.models.store import ModelStore, for_fallbacks
 
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 60.0, 6 * 3600.0
 
 
-def fetch_reserve(settings: Settings, stopped_within: Callable[[float], bool]) -> None:
+def prefetch_fallbacks(settings: Settings, stopped_within: Callable[[float], bool]) -> None:
     """Returns once they are on the disk. A child does the work, so its memory goes with it."""
     store, pause_s = ModelStore(settings.models), FIRST_PAUSE_S
-    while store.lacking(in_reserve(settings)) and not stopped_within(pause_s):
+    while store.lacking(for_fallbacks(settings)) and not stopped_within(pause_s):
         pause_s = min(4 * pause_s, LONGEST_PAUSE_S)
-        if names := store.lacking(in_reserve(settings)):
+        if names := store.lacking(for_fallbacks(settings)):
             log.info("Fetching %s, to fall back on", " and ".join(names))
             if why := _pull(settings, names, stopped_within):
                 log.warning("The fallbacks' models must wait %.0f minutes: %s", pause_s / 60, why)

@@ -29,7 +29,7 @@ Progress = Callable[[str, int, int], None]  # the model, bytes so far, bytes in 
 
 
 class StderrProgress:
-    """One line that grows on a terminal, and a line for each quarter in a log."""
+    """Download progress: one line that grows on a terminal, or a line for each quarter in a log."""
 
     def __init__(self) -> None:
         self._shown: tuple[str, int] | None = None
@@ -54,7 +54,7 @@ DEFAULT_VOICE = "en_US-ljspeech-medium"
 LOCK_TIMEOUT_S = 1800.0
 STAMP_NAME, STAMP_VERSION = ".verified", 1
 
-_verified: set[bytes] = set()  # stamps that a read-only folder would not take
+_verified: set[bytes] = set()  # stamps that could not be written to a read-only folder
 
 
 def _voice(written: str) -> str:
@@ -108,7 +108,7 @@ def needed(settings: Settings) -> list[str]:
     return [VAD, *_recognisers(settings, [settings.asr]), *_voices([settings.tts, *settings.tts.voices])]
 
 
-def in_reserve(settings: Settings) -> list[str]:
+def for_fallbacks(settings: Settings) -> list[str]:
     """Those that only a fallback would load."""
     asr, tts = settings.asr, settings.tts
     has_local = any(table.provider == "local" for table in (asr, *asr.fallback))
@@ -169,6 +169,8 @@ def _save(blocks: Iterable[bytes], file: PinnedFile, path: Path, report: Callabl
 
 
 class ModelStore:
+    """Finds, verifies and downloads the models in one folder."""
+
     def __init__(self, settings: ModelSettings, manifest: Mapping[str, ModelEntry] | None = None) -> None:
         self.folder = Path(settings.dir)
         self.manifest = read_manifest() if manifest is None else manifest
@@ -326,6 +328,6 @@ class ModelStore:
             except fetch.NotOnHub as error:
                 missing.append(error)
             except _OtherBytes:
-                if not missing:  # at the pinned revision, that is no matter of revisions
+                if not missing:  # at the pinned revision, another revision would not help
                     raise
         raise EarshotError(f"{missing[0].cause} No other revision has that file either.", missing[0].fix)

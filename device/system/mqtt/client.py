@@ -31,7 +31,7 @@ LARGEST_PACKET_BYTES = 4 << 20  # the broker keeps back anything larger
 FIRST_WAIT_S, LONGEST_WAIT_S = 3.0, 40.0
 KEPT_S = 86400  # how long the broker holds messages for a client that is away
 LARGEST_MARK = (1 << 28) - 1
-STEADY_S = 10.0  # a connection that lasts this long starts the waits afresh
+STEADY_S = 10.0  # a connection that lasts this long resets the backoff
 FLUSH_TIMEOUT_S, CLOSE_TIMEOUT_S = 0.5, 0.3
 CHECK_ADDRESS = "Check mqtt.url, and that the broker runs."
 _NOT_YET_VALID = 9  # OpenSSL's verify code
@@ -39,7 +39,7 @@ _CHECK_SCHEME = "Check the port, whether it wants mqtt:// or mqtts://, and any c
 
 
 def backoff_s(failures: int) -> float:
-    """Drawn anew each time, so that a fleet does not storm a broker that comes back."""
+    """Drawn anew each time, so that a fleet does not reconnect all at once."""
     return pause_s(failures, FIRST_WAIT_S, LONGEST_WAIT_S, least=0.1)
 
 
@@ -75,7 +75,9 @@ class _Client(Client):
 
 
 class MqttClient:
-    """`report` gets None for each connection, or why there is none. It runs on the network thread.
+    """A paho client that reconnects with backoff.
+
+    `report` gets None for each connection, or why there is none. It runs on the network thread.
 
     MQTT 5 comes first, since only there can a command be seen to be retained when it is first sent.
     With `kept`, the broker holds messages while we are away, and `receive` is told that they are late:

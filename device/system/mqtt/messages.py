@@ -63,7 +63,7 @@ class Result(Struct, kw_only=True, omit_defaults=True):
 
 
 class UpdateArguments(Struct, frozen=True):
-    """Also the arguments of `update`."""
+    """A release to install: in `wanted`, and as the arguments of `update`."""
 
     version: Annotated[str, Meta(min_length=1, max_length=64)]
     url: Annotated[str, Meta(min_length=1, max_length=2048)]
@@ -97,7 +97,7 @@ class Claim(Struct):
 
 
 class HelpCall(Struct):
-    """earshot/ID/help."""
+    """earshot/ID/help: someone has called for help."""
 
     schema: int
     id: str
@@ -108,7 +108,7 @@ class HelpCall(Struct):
 
 
 class HelpAck(Struct):
-    """earshot/ID/help/ack."""
+    """earshot/ID/help/ack: someone has seen the call."""
 
     id: str
 

@@ -24,6 +24,8 @@ class Unavailable(Exception):
 
 
 class Database:
+    """A versioned SQLite file. A damaged one is set aside, and a later release's is left alone."""
+
     def __init__(self, folder: Path, schema: str, version: int) -> None:
         self._folder, self._path = PrivateFolder(folder), folder / f"{folder.name}.db"
         self._schema, self._version = schema, version

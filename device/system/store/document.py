@@ -28,6 +28,8 @@ MOST_SET_ASIDE = 5  # the first few are kept for good, and the last place is use
 
 
 class PrivateFolder:
+    """A folder that only its owner can open, with a lock across processes."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.Lock()
@@ -72,7 +74,10 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 
 class Document(Generic[T]):
-    """If the disk fails or has a later release's file, the value lives on in memory and `saved` is False."""
+    """A versioned JSON file.
+
+    If the disk fails or has a later release's file, the value lives on in memory and `saved` is False.
+    """
 
     def __init__(self, folder: Path, kind: type[T]) -> None:
         self._folder, self._path, self._kind = PrivateFolder(folder), folder / f"{folder.name}.json", kind

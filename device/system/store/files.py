@@ -10,13 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from device.settings import paths as places
+from device.settings import paths
 
 
 def service_folder(path: Path) -> os.stat_result | None:
     """The one that holds `path`, if this is root and it is another user's."""
     if os.geteuid() == 0:
-        for folder in (places.SERVICE_STATE_DIR, places.SERVICE_CACHE_DIR):
+        for folder in (paths.SERVICE_STATE_DIR, paths.SERVICE_CACHE_DIR):
             # By name alone: what matters is who could have made the links on the way.
             if Path(os.path.abspath(path)).is_relative_to(folder) and os.path.isdir(folder):
                 return found if (found := folder.stat()).st_uid else None

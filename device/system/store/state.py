@@ -23,7 +23,7 @@ MUTED_BY, MARKER = "muted_by", "muted-by-"
 
 
 class StateFile:
-    """A disk that fails costs the memory of a value, never the value in force."""
+    """The volume and the mute, on disk. If the disk fails, the values in force stay."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "state.json"

@@ -15,7 +15,7 @@ from device.diagnose.doctor.checks import attempt
 from device.diagnose.doctor.run import DoctorTarget, run_checks
 from device.diagnose.machine import Machine, user_name
 from device.messages.errors import Fault, ServiceError
-from device.settings import paths as places
+from device.settings import paths
 from device.system.store.files import lacks_inodes
 from tests.diagnose.support import PATIENCE_S, by_name, lay_out, settings_of, wrong
 from tools.emulators import Cloud
@@ -192,7 +192,7 @@ def test_pipewire_in_a_login_session_works_now_but_is_named(board):
 
 
 def test_an_installed_service_that_is_down_is_a_fault(board, monkeypatch, tmp_path):
-    monkeypatch.setattr(places, "SERVICE_STATE_DIR", tmp_path / "service")
+    monkeypatch.setattr(paths, "SERVICE_STATE_DIR", tmp_path / "service")
     own = {"device.state_dir": tmp_path / "service"}
     assert wrong(board({}, own, running=False)) == {}
     unit = {"etc/systemd/system/earshot.service": ""}

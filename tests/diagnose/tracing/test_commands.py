@@ -54,7 +54,7 @@ def test_replay_shows_each_decision_and_what_another_setting_would_change(earsho
     (path,) = traces.trace_files(tmp_path)
     path.write_text(path.read_text().replace('"think_early":true', '"think_early":false'))
     status, out = earshot("replay")
-    assert status == 1 and "decides otherwise" in out
+    assert status == 1 and "decides differently" in out
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def turn():
     threading.Event().wait()
 
 if sys.argv[1] == "level":
-    heap.keep_level()
+    heap.limit_heap_growth()
 kept, done, before = [], threading.Semaphore(0), used()
 for _ in range(8):
     threading.Thread(target=turn, daemon=True).start()

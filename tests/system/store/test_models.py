@@ -16,7 +16,7 @@ from device.settings.sections import AsrProvider, AsrSettings, TtsProvider, TtsS
 from device.system.models import fetch
 from device.system.models import prefetch as reserve
 from device.system.models.manifest import Hub, ModelEntry, PinnedFile, Wheel, read_manifest
-from device.system.models.store import ModelStore, in_reserve, needed, piper_voice
+from device.system.models.store import ModelStore, for_fallbacks, needed, piper_voice
 from tests.support.daemon import earshot
 
 WEIGHTS = bytes(range(256)) * 4000
@@ -219,16 +219,16 @@ def test_an_own_voice_needs_both_its_files(store, tmp_path):
 
 
 def test_a_fallbacks_model_is_in_reserve_and_holds_up_no_start():
-    assert in_reserve(Settings()) == []
+    assert for_fallbacks(Settings()) == []
     cloud = Settings(asr=AsrSettings(provider="deepgram"), tts=TtsSettings(provider="openai"))
-    assert in_reserve(cloud) == ["moonshine-tiny-en", "en_US-ljspeech-medium"]
+    assert for_fallbacks(cloud) == ["moonshine-tiny-en", "en_US-ljspeech-medium"]
     listed = Settings(
         device=DeviceSettings(language="zh"),
         asr=AsrSettings(provider="doubao", fallback=(AsrProvider(),), local_fallback=False),
         tts=TtsSettings(provider="openai", fallback=(TtsProvider(voice="en_GB-cori-high"),)),
     )
-    assert (needed(listed), in_reserve(listed)) == (["silero-vad"], ["whisper-base", "en_GB-cori-high"])
-    assert not in_reserve(Settings(tts=TtsSettings(provider="openai", local_fallback=False)))
+    assert (needed(listed), for_fallbacks(listed)) == (["silero-vad"], ["whisper-base", "en_GB-cori-high"])
+    assert not for_fallbacks(Settings(tts=TtsSettings(provider="openai", local_fallback=False)))
 
 
 def test_a_reserve_that_cannot_be_fetched_is_tried_again_later(hub, tmp_path, caplog):
@@ -240,7 +240,7 @@ def test_a_reserve_that_cannot_be_fetched_is_tried_again_later(hub, tmp_path, ca
         return len(pauses) > 1
 
     asr, tts = AsrSettings(provider="deepgram", local_fallback=False), TtsSettings(provider="openai")
-    reserve.fetch_reserve(Settings(models=models, asr=asr, tts=tts), stopped_within)
+    reserve.prefetch_fallbacks(Settings(models=models, asr=asr, tts=tts), stopped_within)
     assert pauses == [60, 240] and "ljspeech" in hub.asked[0][0]
     assert "404" in caplog.text and "hidden" not in caplog.text
 

@@ -10,7 +10,7 @@ import pytest
 
 from device.diagnose.tracing import format as traces
 from device.messages.errors import EarshotError
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.schema import ModelSettings
 from device.system.models.manifest import ModelEntry, PinnedFile
 from device.system.models.store import ModelStore
@@ -33,7 +33,7 @@ def folders(monkeypatch):
         (roots := Path(top, "roots")).mkdir(0o755)
         with open(os.open(roots / "precious", os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
             file.truncate(MOST_BYTES)
-        monkeypatch.setattr(places, "SERVICE_STATE_DIR", service)
+        monkeypatch.setattr(paths, "SERVICE_STATE_DIR", service)
         yield service, roots
 
 

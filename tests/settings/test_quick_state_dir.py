@@ -3,8 +3,8 @@
 import itertools
 from pathlib import Path
 
-from device.settings.glance import glance
 from device.settings.load import DEFAULT, load
+from device.settings.quick_state_dir import quick_state_dir
 
 PLAIN_FILES = [
     b"",
@@ -36,8 +36,8 @@ def test_it_agrees_with_load_or_says_nothing(tmp_path):
     ):
         file.write_bytes(text)
         environ = variables | {"XDG_CONFIG_HOME": str(tmp_path), "HOME": str(tmp_path)}
-        found = glance(None, sets, environ)
-        assert found == glance(str(file), sets, environ)
+        found = quick_state_dir(None, sets, environ)
+        assert found == quick_state_dir(str(file), sets, environ)
         assert found or not (text in PLAIN_FILES and variables in PLAIN_VARIABLES and sets in PLAIN_SETS)
         if found:
             loaded = load(None, sets, environ)
@@ -47,6 +47,6 @@ def test_it_agrees_with_load_or_says_nothing(tmp_path):
 
 def test_it_leaves_errors_to_load(tmp_path):
     (tmp_path / "broken.toml").write_text("[device]\nstate_dir = ")
-    assert glance(str(tmp_path / "broken.toml"), [], {}) is None
-    assert glance(str(tmp_path / "absent.toml"), [], {}) is None
-    assert glance("/dev/null", ["device.stat_dir=/typo"], {}) is None
+    assert quick_state_dir(str(tmp_path / "broken.toml"), [], {}) is None
+    assert quick_state_dir(str(tmp_path / "absent.toml"), [], {}) is None
+    assert quick_state_dir("/dev/null", ["device.stat_dir=/typo"], {}) is None

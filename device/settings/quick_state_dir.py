@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from device.messages.errors import UsageError
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.reading import read_text, read_toml
 
 _VARIABLE = "EARSHOT_DEVICE_STATE_DIR"
 _DEVICE_KEYS = {"id", "name", "groups", "language", "state_dir"}
 
 
-def glance(
+def quick_state_dir(
     config: str | None, overrides: Sequence[str], environ: Mapping[str, str] = os.environ
 ) -> tuple[Path, bool] | None:
     """The folder, and whether a setting named it. None for any spelling but the plain one."""
-    file = Path(config) if config else places.config_file(environ)
+    file = Path(config) if config else paths.config_file(environ)
     said: list[tuple[object, Path]] = []  # with the folder that a relative path starts from
     if file:
         if not (os.path.isfile(file) or str(file) == os.devnull):  # a pipe can be read only once
@@ -52,7 +52,7 @@ def glance(
         ):
             return None
     if not said:
-        return places.state_dir(environ), False
+        return paths.state_dir(environ), False
     value, folder = said[-1]
     if not (isinstance(value, str) and value.isprintable() and value and value == value.strip(" \"'")):
         return None
