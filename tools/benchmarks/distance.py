@@ -281,21 +281,21 @@ def _words(text: str) -> list[str]:
 
 
 def words(scene: Scene) -> Figures:
-    """Word errors in commands, read sentences and orders. What the VAD misses counts as missing words."""
-    sets = [
-        [
-            (scene.speech / folder / name, said)
-            for name, said in rows(scene.speech / folder / "transcripts.tsv")
-        ]
-        for folder in ("commands-en", "read-en")
-    ]
-    sets.append(
-        [(c, " ".join(word for word, *_ in timed)) for c, timed in scene.rig.clips if "orders" in str(c)]
-    )
+    """Word errors in all recorded commands and read sentences. They are too few to halve."""
+    folders = [scene.speech / name for name in ("commands-en", "read-en")]
+    return _errors(scene, [(f / name, said) for f in folders for name, said in rows(f / "transcripts.tsv")])
+
+
+def orders(scene: Scene) -> Figures:
+    """Word errors in coffee orders, which have many speakers and rare words."""
+    clips = [(c, " ".join(word for word, *_ in timed)) for c, timed in scene.rig.clips if "orders" in str(c)]
+    return _errors(scene, scene.half(clips))
+
+
+def _errors(scene: Scene, clips: list[tuple[Path, str]]) -> Figures:
+    """What the VAD misses counts as missing words."""
     with scene.open():
-        pairs = [
-            (_words(" ".join(scene.hear(c))), _words(said)) for one in sets for c, said in scene.half(one)
-        ]
+        pairs = [(_words(" ".join(scene.hear(clip))), _words(said)) for clip, said in clips]
         waits = [turn["end_to_text"] for turn in turns_of(scene.room) if "end_to_text" in turn]
         cost = {"end_to_text_ms": scene.tools.summary(waits), "peak_pss_mb": scene.room.usage["peak_pss_mb"]}
     errors, count = sum(Levenshtein.distance(*pair) for pair in pairs), sum(len(said) for _, said in pairs)
@@ -303,7 +303,7 @@ def words(scene: Scene) -> Figures:
 
 
 SCENARIOS: dict[str, Callable[[Scene], Figures]] = {
-    f.__name__: f for f in (stop, bell, over, alone, events, wake, commands, words)
+    f.__name__: f for f in (stop, bell, over, alone, events, wake, commands, words, orders)
 }
 
 
@@ -319,6 +319,7 @@ def main() -> None:
     )
     parser.add_argument("--tuning", action="store_true", help="the other half of the speakers")
     parser.add_argument("--turns", type=int, default=40, help="for `alone`")
+    parser.add_argument("--earshot", help="another release's `earshot` command, to compare with")
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--log", type=Path, help="keep the daemon's log")
     args = parser.parse_args()
