@@ -1,28 +1,29 @@
-"""From a question to clauses: a command if the grammar knows it, else whatever is set to answer."""
+"""From what the user said to the stream of its answer."""
 
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from device.actions.base import Source
 from device.actions.dialogue import Confirmation, MissingDetail, Option, Question
 from device.actions.registry import ActionRegistry
-from device.answer.failover import ResponderChain
 from device.answer.intents.follow_up import is_no, is_yes, with_text, with_time
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP, Grammar, Match
-from device.answer.llm.dialogue import MUTE
-from device.answer.llm.history import Exchange
+from device.answer.llm.history import Answer
 from device.answer.llm.prompt import Prompt
+from device.answer.llm.responder import MUTE
 from device.answer.phrases import Line, hint, line
-from device.answer.responder import AnswerProgress
+from device.answer.responders import ResponderChain
 from device.answer.speech.clauses import split
-from device.answer.text import normalise
-from device.answer.tools.runner import ActionRunner
+from device.answer.stream import AnswerItem, AnswerStream, Clause, Done, Marker, ToolRequest, clauses_of
+from device.answer.tools.actions import ActionTools
 from device.answer.transcript.confidence import spoken_part
 from device.answer.transcript.end_of_turn import shape_of
 from device.messages.listening import Shape
 from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
 
 HINT_EVERY_S = 120.0
 SET_TIMER, STOP_RINGING, CALL_FOR_HELP = "set_timer", "stop_ringing", "call_for_help"
@@ -32,20 +33,22 @@ _ALWAYS_OURS = (*_CLOSING, CALL_FOR_HELP)  # even while Home Assistant waits for
 
 
 class Answerer:
+    """Answers a query with a command if the grammar knows it, and otherwise asks the responders."""
+
     def __init__(
         self,
         settings: Settings,
         grammar: Grammar,
         actions: ActionRegistry,
         prompt: Prompt,
-        performer: ActionRunner,
+        runner: ActionTools,
         responders: ResponderChain | None,
     ) -> None:
         self._language, self._grammar, self._actions = settings.device.language, grammar, actions
-        self._performer, self.responders = performer, responders
+        self._runner, self.responders = runner, responders
         self._history, self._memory = prompt.history, prompt.memory
         self._can_ring = any(tool["function"]["name"] == STOP_RINGING for tool in actions.tools())
-        self._listen, self._hinted_at = settings.listen, -inf
+        self._listen_mode, self._hinted_at = settings.listen.mode, -inf
 
     def warm(self) -> None:
         if self.responders:
@@ -55,131 +58,108 @@ class Answerer:
         if self.responders:
             self.responders.close()
 
-    def begin(self, reply: int, question: str, joins: int | None) -> Exchange:
-        return self._history.begin(reply, spoken_part(question), joins)
+    def begin(self, reply: int, text: str, joins: int | None) -> Answer:
+        return Answer(self._history.begin(reply, spoken_part(text), joins))
 
-    def remember(self, exchange: Exchange, said: str) -> None:
-        exchange.said, repeated = said, self._history.last_reply
-        if not said:
-            exchange.asks = None  # a later "okay" is no answer to a question that was never heard
-        self._history.add(exchange)
-        self._actions.undo.end_turn(spoke=bool(said) and tuple(exchange.clauses) != repeated)
-        if exchange.kind == "hint" and said:
+    def remember(self, answer: Answer, said: str) -> None:
+        """Add the answer to the history, with as much of it as was played."""
+        previous = self._history.last_reply
+        self._history.add(answer, said)
+        self._actions.undo.end_turn(spoke=bool(said) and tuple(answer.clauses) != previous)
+        if answer.kind == "hint" and said:
             self._hinted_at = time.monotonic()
 
     def forget(self) -> None:
-        """Drop the conversation, with any exchange under way. Any thread may call it."""
+        """Erase the conversation, with any answer in progress. Any thread may call it."""
         self._history.forget()
         self._actions.undo.clear()
-        self._performer.asked = None
         if self.responders:
             self.responders.forget()
 
-    def answer(self, exchange: Exchange, progress: AnswerProgress) -> Iterator[str]:
-        """The question may be a guess: nothing has an effect before `progress.may_act` returns."""
-        for clause in self._clauses(exchange, progress):
-            progress.on_token()
-            exchange.clauses.append(clause)
-            self._note_tool_question(exchange)
-            asks = clause.rstrip("\"'”’」) ").endswith(("?", "？"))
-            exchange.expects_reply = bool(asks or exchange.home_asks or exchange.asks) and not exchange.closes
-            yield clause
+    def stream(self, answer: Answer, cancel: Cancel) -> AnswerStream:
+        """Raises ServiceError if no responder can answer, or Cancelled."""
+        for item in self._route(answer, cancel):
+            if isinstance(item, Clause):
+                answer.clauses.append(item.text)
+            yield item
+        yield Done(False if answer.closes or answer.kind == "hint" else answer.expects_reply or None)
 
-    def _clauses(self, exchange: Exchange, progress: AnswerProgress) -> Iterable[str]:
-        if not exchange.question:  # it held only a recogniser's labels
-            exchange.kind = "command"
+    def _route(self, answer: Answer, cancel: Cancel) -> Iterable[AnswerItem]:
+        query = answer.query
+        if not query.text:  # it held only a recogniser's labels
+            answer.kind = "command"
             return ()
-        match = self._grammar.match(exchange.question)
+        match = self._grammar.match(query.text)
         home = self.responders and self.responders.home
-        if home and exchange.answers_home and not (match and match.action in _ALWAYS_OURS):
-            return home.answer(exchange, progress)
-        if (
-            exchange.answers
-            and (reply := self._settle(*exchange.answers, match, exchange, progress)) is not None
-        ):
-            return reply
+        if home and query.answers_home and not (match and match.action in _ALWAYS_OURS):
+            return home.answer(answer, cancel)
+        if query.answers:
+            command, question = query.answers
+            if is_no(query.text):
+                answer.kind = "command"
+                return clauses_of(line(Line.DECLINED, self._language))
+            if options := self._options_chosen(command, question, query.text, match):
+                return self._run_command(command, answer, options)
         if match:
-            return self._obey(match, exchange, progress)
+            return self._run_command(match, answer, [{}])
         if self.responders:
-            return self.responders.answer(exchange, progress)
-        return split(self._alone(exchange))
+            return self.responders.answer(answer, cancel)
+        return clauses_of(self._without_responder(answer))
 
-    def _note_tool_question(self, exchange: Exchange) -> None:
-        """A yes counts only for the question that the reply ends with."""
-        if exchange.kind == "tool" and (asked := self._performer.asked):
-            is_last = normalise("".join(exchange.clauses)).endswith(normalise(" ".join(split(asked[1]))))
-            exchange.asks = (Match(asked[0], {}), asked[1]) if is_last else None
-            exchange.closes &= not is_last
-
-    def _settle(
-        self,
-        command: Match,
-        question: Question,
-        match: Match | None,
-        exchange: Exchange,
-        progress: AnswerProgress,
-    ) -> Iterable[str] | None:
-        """The reply, if what was said answers the question that the command asked."""
-        answer = exchange.question
-        if is_no(answer):
-            exchange.kind = "command"
-            return split(line(Line.DECLINED, self._language))
-        meant: list[Option] = []
+    def _options_chosen(
+        self, command: Match, question: Question, text: str, match: Match | None
+    ) -> list[Option]:
+        """Empty unless the text answers the question that the command asked."""
         if isinstance(question, Confirmation):
-            meant = [question.proceed] if is_yes(answer) else []
-        elif isinstance(question, MissingDetail):
+            return [question.proceed] if is_yes(text) else []
+        if isinstance(question, MissingDetail):
             if question.wanted == "time":
-                whole = with_time(command, answer)
+                whole = with_time(command, text)
             else:
-                whole = None if match else with_text(command, answer, self._grammar)
-            meant = [whole.args] if whole else []
-        elif (
-            not match or match.action == SET_TIMER
-        ):  # "the five minute timer" names one, and asks for no new one
-            meant = question.meant(answer)
-        if not meant:
-            return None
-        return [clause for option in meant for clause in self._obey(command, exchange, progress, option)]
+                whole = None if match else with_text(command, text, self._grammar)
+            return [whole.args] if whole else []
+        # "The five minute timer" matches set_timer, but here it names an existing timer.
+        return question.meant(text) if not match or match.action == SET_TIMER else []
 
-    def _obey(
-        self, match: Match, exchange: Exchange, progress: AnswerProgress, option: Option | None = None
-    ) -> Iterable[str]:
-        if isinstance(option, dict):
-            match = replace(match, args=match.args | option)
+    def _run_command(self, match: Match, answer: Answer, options: list[Option]) -> Iterator[AnswerItem]:
+        """Once for each option. Nothing is spoken until all have run."""
         # After a question, "cancel that" withdraws the request that was asked about.
-        takes_back = match.action == NEVER_MIND and match.args and match.score == 1 and not exchange.answers
-        if takes_back and self._actions.undo.is_just_done():
+        takes_back = match.action == NEVER_MIND and match.args and match.score == 1
+        if takes_back and not answer.query.answers and self._actions.undo.is_just_done():
             match = Match(UNDO, {})
-        exchange.kind, exchange.closes = "command", match.action in _CLOSING
+        answer.kind, answer.closes = "command", match.action in _CLOSING
         if match.action == REPEAT:
-            exchange.asks = exchange.answers
-            return self._history.last_reply or split(line(Line.NOTHING_SAID, self._language))
-        action = STOP_RINGING if match.action == STOP else match.action
-        if action == NEVER_MIND or (action == STOP_RINGING and not self._can_ring):
-            return ()
-        if effect := self._actions.has_effect(action):
-            progress.may_act(False)
-        if callable(option):
-            outcome = self._performer.perform(action, option, Source.SPEECH)
-        else:
-            outcome = self._performer.run(action, match.args, Source.SPEECH)
-        if not effect and outcome.error:
-            progress.may_act(False)  # for the time that it gives the voice
-        if effect:
-            progress.acted()
-        if isinstance(outcome.sentence, Question):
-            exchange.asks, exchange.closes = (match, outcome.sentence), False
-        return split(outcome.sentence)
+            answer.asks = answer.query.answers
+            yield from map(Clause, self._history.last_reply or split(line(Line.NOTHING_SAID, self._language)))
+            return
+        name = STOP_RINGING if match.action == STOP else match.action
+        if name == NEVER_MIND or (name == STOP_RINGING and not self._can_ring):
+            return
+        clauses: list[Clause] = []
+        for option in options:
+            args = match.args if callable(option) else match.args | option
+            action = option if callable(option) else partial(self._actions.run, name, args, Source.SPEECH)
+            if has_effect := self._actions.has_effect(name):
+                yield ToolRequest()
+            result = self._runner.run(name, action, Source.SPEECH)
+            if has_effect:
+                yield Marker.TOOL_DONE
+            elif result.failed:
+                yield ToolRequest()  # restarts the deadline, which a timeout has used up
+            if isinstance(result.speech, Question):
+                answer.asks, answer.closes = (replace(match, args=args), result.speech), False
+            clauses += clauses_of(result.speech)
+        yield from clauses
 
-    def _alone(self, exchange: Exchange) -> str:
-        murmur = shape_of(exchange.question, False) == Shape.FILLER
-        if self._memory and not murmur and (facts := self._memory.recall(exchange.question)):
-            exchange.kind = "command"
+    def _without_responder(self, answer: Answer) -> str:
+        is_filler = shape_of(answer.query.text) == Shape.FILLER
+        if self._memory and not is_filler and (facts := self._memory.recall(answer.query.text)):
+            answer.kind = "command"
             return line(Line.RECALLED, self._language).format(facts[0])
-        exchange.kind = "hint"
-        if murmur:
+        answer.kind = "hint"
+        if is_filler:
             return ""
         if time.monotonic() - self._hinted_at >= HINT_EVERY_S:
             return hint(self._language)
         # An open microphone also hears talk that is not meant for it.
-        return "" if self._listen.mode == "open" else line(Line.UNKNOWN, self._language)
+        return "" if self._listen_mode == "open" else line(Line.UNKNOWN, self._language)

@@ -8,15 +8,14 @@ from msgspec.structs import asdict, replace
 
 from device.actions.registry import ActionRegistry
 from device.answer.answerer import Answerer
-from device.answer.failover import ResponderChain
 from device.answer.intents.grammar import Grammar
-from device.answer.llm.dialogue import Dialogue
 from device.answer.llm.model import PAUSE_S, LanguageModel
 from device.answer.llm.probe import latency_s, probe, probe_home
 from device.answer.llm.prompt import Prompt, PromptMemory
-from device.answer.responder import Responder
+from device.answer.llm.responder import LlmResponder
+from device.answer.responders import Responder, ResponderChain
+from device.answer.tools.actions import ActionTools
 from device.answer.tools.home_assistant import HomeAssistantAgent, home_client
-from device.answer.tools.runner import ActionRunner
 from device.settings.providers import PRESETS
 from device.settings.schema import Settings
 from device.settings.walk import tables
@@ -28,11 +27,11 @@ SHARE = 0.6  # of turn.first_audio_timeout_s
 def answerer_for(
     settings: Settings, grammar: Grammar, actions: ActionRegistry, memory: PromptMemory | None
 ) -> Answerer:
-    prompt, performer = Prompt(settings, memory), ActionRunner(settings, actions)
-    return Answerer(settings, grammar, actions, prompt, performer, _responders(settings, prompt, performer))
+    prompt, runner = Prompt(settings, memory), ActionTools(settings, actions)
+    return Answerer(settings, grammar, actions, prompt, runner, _responders(settings, prompt, runner))
 
 
-def _responders(settings: Settings, prompt: Prompt, performer: ActionRunner) -> ResponderChain | None:
+def _responders(settings: Settings, prompt: Prompt, runner: ActionTools) -> ResponderChain | None:
     if not (listed := _in_order(settings)):
         home_client(settings)  # it refuses a Home Assistant that nothing would use
         return None
@@ -41,22 +40,16 @@ def _responders(settings: Settings, prompt: Prompt, performer: ActionRunner) -> 
     tool = HomeAssistantAgent(models[0], client) if client else None
 
     def provider(section: str, own: Settings) -> Provider[Responder]:
-        llm, backed = own.llm, section != [*listed][-1]
+        llm, has_fallback = own.llm, section != [*listed][-1]
         service: Responder
         if llm.provider in PRESETS:
             limits = FallbackLimits.of(
-                llm.latency_budget_ms, SHARE * own.turn.first_audio_timeout_s if backed else None
+                llm.latency_budget_ms, SHARE * own.turn.first_audio_timeout_s if has_fallback else None
             )
-            # The turn's own wait begins only when the text so far has been spoken, so this ends first.
+            # The core's wait for more audio starts only once the text so far is spoken, so this ends first.
             patient = replace(llm, chunk_timeout_s=llm.chunk_timeout_s + PAUSE_S)
-            service = Dialogue(
-                own,
-                LanguageModel(patient, own.network, section, prompt),
-                prompt,
-                performer,
-                tool,
-                limits.give_up_s,
-            )
+            model = LanguageModel(patient, own.network, section, prompt)
+            service = LlmResponder(own, model, prompt, runner, [tool] if tool else [], limits.give_up_s)
         else:  # a command once sent goes to nobody else, so giving up early would gain nothing
             limits, client = FallbackLimits.of(llm.latency_budget_ms, None), home_client(own, section)
             assert client

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
             "text": text,
             "action": match.action if match else None,
             "args": match.args if match else {},
-            "wait_ms": WAITS_MS[settings.turn.patience][shape_of(spoken_part(text), match is not None)],
+            "wait_ms": WAITS_MS[settings.turn.patience][shape_of(spoken_part(text), match)],
         }
         print(json.dumps(result) if args.json else _for_a_person(result), flush=True)
     return 0

@@ -74,7 +74,6 @@ class Voice(ABC):
     takes_tags = False  # it performs [laugh]
     crossfade_ms: int | None = None  # set if its clauses come with silence around them, to be joined
     falling_back = False  # another voice speaks in its place
-    patience_s: Callable[[], float] = staticmethod(lambda: inf)  # for a first chunk, as its reader sees it
 
     @property
     def cold(self) -> bool:
@@ -108,11 +107,12 @@ class SynthesisSession:
     provider = ""  # the name of the service that spoke last, where that is known
 
     def __init__(self, voice: Voice, cancel: Cancel) -> None:
-        self._voice, self.cancel = voice, cancel
+        self.voice, self.cancel = voice, cancel
+        self.first_chunk_timeout_s: Callable[[], float] = lambda: inf  # finite if a fallback is waiting
 
     @property
     def streams(self) -> bool:
-        return self._voice.streams
+        return self.voice.streams
 
     @property
     def stands_in(self) -> bool:
@@ -121,10 +121,10 @@ class SynthesisSession:
 
     @property
     def cold(self) -> bool:
-        return self._voice.cold
+        return self.voice.cold
 
     def speak(self, text: str) -> Iterator[AudioChunk]:
-        return self._voice.speak(text, self.cancel)
+        return self.voice.speak(text, self.cancel)
 
     def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
         """Text that is still being written: whole clauses, unless the voice `streams`."""
@@ -135,7 +135,7 @@ class SynthesisSession:
     def follow(self, text: str) -> None:
         """This clause of the reply was played from elsewhere."""
 
-    def give_way(self, error: ServiceError) -> bool:
+    def fail_over(self, error: ServiceError) -> bool:
         """After that failure, whether another voice will take what comes next."""
         return False
 

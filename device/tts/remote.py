@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Literal
 
 from device.messages.errors import Fault, ServiceError, UsageError
@@ -11,7 +11,7 @@ from device.settings.sections import NetworkSettings, TtsProvider
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint, explanation
 from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
-from device.tts.base import AudioChunk, Voice, letters
+from device.tts.base import AudioChunk, SynthesisSession, Voice, letters
 from device.tts.pcm_body import PcmBody
 
 FIRST_CHUNK_S = 30.0  # a server may be loading its model; a turn has its own, shorter deadline
@@ -34,11 +34,24 @@ def own_server(
 
 
 class RemoteVoice(Voice):
+    """A voice on a server. A subclass implements `say`."""
+
     def __init__(self, endpoint: Endpoint, settings: TtsProvider, *sound: object) -> None:
         """`sound` is whatever else decides how it sounds."""
         self.endpoint, self.settings = endpoint, settings
         s, address = settings, endpoint.authority + endpoint.path
         self.identity = repr((s.provider, address, s.model, s.voice, s.sample_rate, s.speed, s.style, *sound))
+
+    @abstractmethod
+    def say(self, reading: Any, meter: "Meter") -> Iterator[AudioChunk]:
+        """Speak `meter.text`, with the kind of session that `reading` makes."""
+
+    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
+        with closing(self.reading(cancel)) as reading:
+            yield from reading.speak(text)
+
+    def reading(self, cancel: Cancel) -> "RemoteSession":
+        return RemoteSession(self, cancel)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -49,17 +62,29 @@ class RemoteVoice(Voice):
             raise self.endpoint.error(Fault.BAD_REPLY, "sent what cannot be played", str(error)) from None
 
 
+class RemoteSession(SynthesisSession):
+    """One reply's use of a `RemoteVoice`."""
+
+    voice: RemoteVoice
+
+    def speak(self, text: str) -> Iterator[AudioChunk]:
+        if text.strip():
+            meter = Meter(self, text)
+            yield from self.voice.say(self, meter)
+            meter.end()
+
+
 class Meter:
     """Bounds the waits for one text's audio, and its length."""
 
-    def __init__(self, voice: RemoteVoice, text: str) -> None:
-        self._endpoint, self._gap_s = voice.endpoint, voice.settings.chunk_timeout_s
-        self.text, self._seconds, self._patience_s = text, 0.0, voice.patience_s
+    def __init__(self, reading: RemoteSession, text: str) -> None:
+        self._endpoint, self._gap_s = reading.voice.endpoint, reading.voice.settings.chunk_timeout_s
+        self.text, self._seconds, self._first_chunk_timeout_s = text, 0.0, reading.first_chunk_timeout_s
         self.renew()
 
     def renew(self) -> None:
         """The server has new work to begin."""
-        self.deadline = time.monotonic() + min(FIRST_CHUNK_S, self._patience_s())
+        self.deadline = time.monotonic() + min(FIRST_CHUNK_S, self._first_chunk_timeout_s())
 
     def check(self) -> None:
         """Messages without audio do not put the deadline off."""
@@ -85,6 +110,8 @@ class Meter:
 
 
 class HttpVoice(RemoteVoice):
+    """A voice that makes one POST for each clause."""
+
     route: str
 
     def __init__(self, endpoint: Endpoint, settings: TtsProvider, network: NetworkSettings) -> None:
@@ -100,16 +127,12 @@ class HttpVoice(RemoteVoice):
     def close(self) -> None:
         self._pool.close()
 
-    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
-        if not text.strip():
-            return
-        meter = Meter(self, text)
+    def say(self, reading: RemoteSession, meter: Meter) -> Iterator[AudioChunk]:
         with (
             self.explained(),
-            self._pool.post(self.route, self._request(text), cancel, meter.deadline) as reply,
+            self._pool.post(self.route, self._request(meter.text), reading.cancel, meter.deadline) as reply,
         ):
             yield from self._read(reply, meter)
-            meter.end()
 
     def _read(self, reply: HttpExchange, meter: Meter) -> Iterator[AudioChunk]:
         if "json" in reply.content_type:

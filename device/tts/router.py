@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from math import inf
 from typing import TypeVar
 
@@ -133,7 +134,7 @@ class _Routed(SynthesisSession):
         if text != self._clause:  # the same clause comes again when a fallback takes over
             self._before, self._clause = self._clause, text
 
-    def give_way(self, error: ServiceError) -> bool:
+    def fail_over(self, error: ServiceError) -> bool:
         self._failed.append(failed := self._chosen[self._speaking])
         failed.failed(error)
         for language, roster in self._router.rosters.items():
@@ -149,14 +150,16 @@ class _Routed(SynthesisSession):
 
     def _use(self, language: Language) -> Provider[Voice]:
         self._speaking, provider = language, self._chosen[language]
-        voice, give_up_s = provider.service, provider.limits.give_up_s
-        if voice not in self._readings:
-            self._readings[voice] = voice.reading(self.cancel)
+        if (voice := provider.service) not in self._readings:
+            self._readings[voice] = reading = voice.reading(self.cancel)
+            reading.first_chunk_timeout_s = partial(self._first_chunk_timeout_s, provider.limits.give_up_s)
             if voice.crossfade_ms is not None:
                 self._seams[voice] = Crossfader(voice.crossfade_ms)
-        # While earlier clauses play, nobody waits for this one.
-        voice.patience_s = lambda: max(give_up_s, self._plays_until - time.monotonic() + give_up_s / 2)
         return provider
+
+    def _first_chunk_timeout_s(self, give_up_s: float) -> float:
+        """Longer while earlier clauses play, since nobody is waiting yet."""
+        return max(give_up_s, self._plays_until - time.monotonic() + give_up_s / 2)
 
     def _say(self, language: Language, text: str) -> Iterator[AudioChunk]:
         voice = self._chosen[language].service

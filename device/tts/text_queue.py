@@ -24,7 +24,7 @@ class TextQueue:
     def __init__(self, cancel: Cancel) -> None:
         self._cancel = cancel
         self._changed = threading.Condition()
-        self._clauses: deque[_Clause | None] = deque()  # None is a rest
+        self._clauses: deque[_Clause | None] = deque()  # None is a pause
         self._draft = ""  # fragments that are in no clause yet
         self._unheard: deque[_Clause] = deque()  # taken by the voice, and not yet made into sound
         self._heard = 0  # letters of those that have been
@@ -51,7 +51,7 @@ class TextQueue:
             self._draft = self._draft[end:]
             self._changed.notify_all()
 
-    def rest(self) -> None:
+    def pause(self) -> None:
         """No text will come for a while, so a voice must not hold words back for it."""
         with self._changed:
             self._draft = ""
@@ -95,7 +95,7 @@ class TextQueue:
                 yield clause.text
 
     def fragments(self) -> Iterator[str]:
-        """All the text up to the next rest, each character once and as soon as it is known."""
+        """All the text up to the next pause, each character once and as soon as it is known."""
         return self._fragments(self._voice)
 
     def _fragments(self, voice: int) -> Iterator[str]:

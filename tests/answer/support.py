@@ -1,6 +1,7 @@
 """An answerer driven as the runtime drives it."""
 
 import itertools
+from contextlib import closing
 from datetime import UTC, datetime
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from device.actions import ActionContext, ActionRegistry
 from device.answer.build import answerer_for
 from device.answer.intents.grammar import Grammar, Match
-from device.answer.responder import AnswerProgress
+from device.answer.stream import Clause, Marker, ToolRequest
 from device.messages.errors import Cancelled
 from device.settings.schema import Settings
 from device.system.net.cancel import Cancel
@@ -20,6 +21,10 @@ def settings_of(**sections):
     sections = {"turn": {"first_audio_timeout_s": 30}} | sections
     sections["llm"] = {"tool_timeout_s": 30, "chunk_timeout_s": 30} | sections.get("llm", {})
     return msgspec.convert(sections, Settings)
+
+
+def clauses_in(stream):
+    return (item.text for item in stream if isinstance(item, Clause))
 
 
 class Knob:
@@ -62,20 +67,22 @@ class Speaker:
     def ask(self, text, heard=None, joins=None, permits=None, remember=True):
         """`heard` is how much was played, if not all. The reply is dropped after `permits` permits."""
         self.steps, left = [], itertools.count()
-
-        def may_act(slow):
-            if next(left) == permits:
-                raise Cancelled
-            self.steps.append("may act")
-
         self.exchange = self.answerer.begin(next(self._ids), text, joins)
         self.clauses = clauses = []
-        progress = AnswerProgress(
-            Cancel(), lambda: None, may_act, lambda: self.steps.append("acted"), retract=clauses.clear
-        )
-        for clause in self.answerer.answer(self.exchange, progress):
-            clauses.append(clause)
-            self.on_clause(clause)
+        with closing(self.answerer.stream(self.exchange, Cancel())) as stream:
+            for item in stream:
+                match item:
+                    case ToolRequest():
+                        if next(left) == permits:
+                            raise Cancelled
+                        self.steps.append("may act")
+                    case Marker.TOOL_DONE:
+                        self.steps.append("acted")
+                    case Marker.RETRACT:
+                        clauses.clear()
+                    case Clause(clause):
+                        clauses.append(clause)
+                        self.on_clause(clause)
         reply = " ".join(clauses)
         if remember:
             self.answerer.remember(self.exchange, reply if heard is None else heard)

@@ -6,7 +6,7 @@ import pytest
 from device.actions.base import HouseholdHooks
 from device.actions.household import Household
 from device.answer.phrases import Line, hint, line
-from device.answer.tools.runner import MOST_RUNNING
+from device.answer.tools.actions import MOST_RUNNING
 from device.messages.errors import Cancelled, UsageError
 from tests.answer.support import Knob, settings_of
 

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from device.answer.llm.dialogue import HAND_OVER, MOST_TOOL_ROUNDS
 from device.answer.llm.probe import probe
+from device.answer.llm.responder import HAND_OVER, MOST_TOOL_ROUNDS
 from device.answer.phrases import Line, line
 from device.messages.errors import Cancelled, Fault
 from tests.answer.support import settings_of

@@ -1,9 +1,8 @@
-from dataclasses import replace
-
 import pytest
 
+from device.answer.stream import Fallback
 from device.messages.errors import Fault, ServiceError
-from tests.answer.test_home import PROGRESS
+from device.system.net.cancel import Cancel
 from tools.emulators import Call, Cloud, Reply
 from tools.emulators.homeassistant import HomeAssistant, Says
 
@@ -41,7 +40,7 @@ def test_a_frozen_model_is_given_up(speaker, llm, other):
     llm.faults.freeze = True
     one = speaker(llm, llm=behind(other), turn={"first_audio_timeout_s": 1.5})
     assert one.ask("Who are you?") == "From the other."
-    assert one.answerer.responders.roster.first.error.fault == Fault.TIMEOUT
+    assert one.answerer.responders.chain.first.error.fault == Fault.TIMEOUT
 
 
 def test_when_all_fail_the_first_reason_is_given_and_they_are_tried_again(speaker, llm, other):
@@ -60,8 +59,9 @@ def test_no_model_starts_over_once_words_have_gone_to_the_voice(speaker, llm, ot
         speaker(llm, llm=behind(other)).ask("Who are you?")
     llm.faults.error_after = 1
     answerer = speaker(llm, llm=behind(other)).answerer
-    with pytest.raises(ServiceError):
-        list(answerer.answer(answerer.begin(1, "Who?", None), replace(PROGRESS, start_over=lambda: False)))
+    with pytest.raises(ServiceError):  # as the consumer does once a voice has had a fragment
+        stream = answerer.stream(answerer.begin(1, "Who?", None), Cancel())
+        raise next(item.error for item in stream if isinstance(item, Fallback))
     assert not other.requests
 
 

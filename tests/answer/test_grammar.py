@@ -238,7 +238,7 @@ def test_an_action_that_is_off_matches_nothing(action, text):
 
 @pytest.mark.parametrize("text", ["remember that I like tea", "wake me at six am", "help me", "记住我喜欢茶"])
 def test_a_command_with_an_open_end_may_go_on(text):
-    assert shape_of(text, True) == Shape.EXTENSIBLE
+    assert shape_of(text, GRAMMARS["en"].match(text)) == Shape.EXTENSIBLE
 
 
 def test_templates_nest():

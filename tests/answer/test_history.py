@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.llm.history import LONGEST_QUESTION, QUESTION_WAITS_S, History
+from device.answer.llm.history import LONGEST_QUESTION, QUESTION_WAITS_S, Answer, History
 
 
 class Talk:
@@ -14,10 +14,9 @@ class Talk:
         return self.history.begin(self.count, question, joins)
 
     def add(self, question, said="ok", joins=None, **fields):
-        exchange = self.begin(question, joins)
-        vars(exchange).update(said=said, clauses=[said], **fields)
-        self.history.add(exchange)
-        return exchange
+        query = self.begin(question, joins)
+        self.history.add(Answer(query, clauses=[said], **fields), said)
+        return query
 
     def texts(self):
         return [message["content"] for message in self.history.before(self.begin())]
@@ -27,7 +26,7 @@ def test_what_was_not_heard_is_not_kept_but_can_be_continued():
     talk = Talk()
     half = talk.add("Who wrote.", said="")
     assert talk.texts() == []
-    assert talk.add("Emma", joins=half.id).question == "Who wrote Emma"
+    assert talk.add("Emma", joins=half.id).text == "Who wrote Emma"
 
 
 def test_a_whole_question_replaces_its_first_half():
@@ -39,7 +38,7 @@ def test_a_whole_question_replaces_its_first_half():
 
 
 def test_a_long_question_keeps_its_end():
-    question = Talk().begin("a" * 9000 + "z").question
+    question = Talk().begin("a" * 9000 + "z").text
     assert len(question) == LONGEST_QUESTION and question.endswith("z")
 
 

@@ -4,21 +4,18 @@ from contextlib import closing
 
 import pytest
 
-from device.answer.llm.dialogue import HOME
-from device.answer.llm.history import Exchange
+from device.answer.llm.history import Answer, Query
 from device.answer.llm.probe import probe, probe_home
 from device.answer.phrases import Line, line
-from device.answer.responder import AnswerProgress
-from device.answer.tools.home_assistant import HomeAssistantAgent, home_client
+from device.answer.tools.home_assistant import HOME, HomeAssistantAgent, home_client
 from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
 from device.system.net.cancel import Cancel
-from tests.answer.support import settings_of
+from tests.answer.support import clauses_in, settings_of
 from tests.system.net.support import KEY, fails, http, raw_server, replies
 from tools.emulators import Call, Reply, wait_until
 from tools.emulators.homeassistant import HomeAssistant, Says
 
 UNSURE = line(Line.UNSURE, "en")
-PROGRESS = AnswerProgress(Cancel(), lambda: None, lambda slow: None, lambda: None)
 
 
 @pytest.fixture
@@ -54,7 +51,7 @@ def test_a_conversation_expires(home):
     settings, now = settings_of(llm=answering(home.url)), [0]
     with closing(HomeAssistantAgent(settings, home_client(settings), lambda: now[0])) as one:
         for now[0] in (0, 299, 598, 899):
-            one.tell("lights", Exchange(1, ""), PROGRESS)
+            one.tell("lights", Cancel())
     assert ["conversation_id" in body for body in home.bodies] == [False, True, True, False]
 
 
@@ -70,12 +67,12 @@ def test_a_conversation_expires(home):
 )
 def test_every_outcome_is_spoken_and_nothing_is_sent_again(home, says, spoken):
     settings = settings_of(llm=answering(home.url))
-    client, exchange = home_client(settings), Exchange(1, "lamp on")
+    client, exchange = home_client(settings), Answer(Query(1, "lamp on"))
     home.script.append(says)
     with closing(HomeAssistantAgent(settings, client)) as one:
         one.warm()
-        wait_until(lambda: client.is_warm)
-        assert " ".join(one.answer(exchange, PROGRESS)) == spoken
+        wait_until(lambda: client.preconnector.is_warm)
+        assert " ".join(clauses_in(one.answer(exchange, Cancel()))) == spoken
     assert len(home.requests) == 1 and bool(exchange.problem) == (spoken == UNSURE)
 
 
@@ -91,8 +88,8 @@ def test_the_warm_connection_is_used():
         client = home_client(settings)
         with closing(HomeAssistantAgent(settings, client)) as one:
             one.warm()
-            wait_until(lambda: client.is_warm)
-            assert one.tell("lamp on", Exchange(1, ""), PROGRESS).sentence == "On"
+            wait_until(lambda: client.preconnector.is_warm)
+            assert one.tell("lamp on", Cancel()).speech == "On"
 
 
 @pytest.mark.parametrize("body", [b"<html>", b"{}", b"[" * 9000], ids=range(3))

@@ -12,17 +12,16 @@ from hypothesis import strategies as st
 
 from device.answer.llm import model, ollama
 from device.answer.llm.chat_options import THINKING_TOKENS, optional_fields
-from device.answer.llm.dialogue import HAND_OVER
 from device.answer.llm.history import SILENCE
 from device.answer.llm.probe import probe
-from device.answer.responder import AnswerProgress
+from device.answer.llm.responder import HAND_OVER
 from device.diagnose.doctor import services
 from device.diagnose.doctor.checks import attempt
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.providers import PRESETS
 from device.settings.sections import LlmSettings
 from device.system.net.cancel import Cancel
-from tests.answer.support import Speaker, settings_of
+from tests.answer.support import Speaker, clauses_in, settings_of
 from tests.answer.test_chat import ask_raw, events
 from tests.system.net.support import WAIT_S, fails, http
 from tools.emulators import Call, Reply, wait_until
@@ -31,7 +30,6 @@ from tools.emulators.dialects import DIALECTS, Dialect, calls_of
 from tools.emulators.host import Host
 
 QUIETER = Call("set_volume", '{"level": 20}')
-PROGRESS = AnswerProgress(Cancel(), *[lambda *_: None] * 3)
 
 
 def table(name, server, **more):
@@ -129,17 +127,17 @@ def test_after_any_turns_the_history_is_accepted_and_holds_what_was_heard(pair, 
         for turn in turns:
             _script(pair, turn)
             # The core joins two halves only if no tool has run.
-            joins = last.id if last and turn["joins"] and not last.rounds else None
+            joins = last.query.id if last and turn["joins"] and not last.rounds else None
             with contextlib.suppress(Cancelled, ServiceError):
                 one.ask(turn["question"], joins=joins, permits=turn["permits"], remember=False)
             whole = " ".join(one.clauses)
             said = whole[: round(len(whole) * turn["heard"])].strip()
             heard = [*(heard[:-1] if joins else heard), said]
             one.answerer.remember(last := one.exchange, said)
-        for provider in one.answerer.responders.roster.all:  # each server gets the whole history
+        for provider in one.answerer.responders.chain.all:  # each server gets the whole history
             _script(pair, {"replies": [], "breaks_at": None})
             exchange = one.answerer.begin(0, "And now?", None)
-            assert list(provider.service.answer(exchange, PROGRESS))
+            assert list(clauses_in(provider.service.answer(exchange, Cancel())))
     for server in pair:
         assert not [said for said in server.refusals if not re.search("reasoning_effort|_kwargs", said)]
         texts = [m["content"] or "" for m in server.bodies[-1]["messages"] if m["role"] == "assistant"]
@@ -247,10 +245,10 @@ def test_a_load_outlives_a_late_cancel_but_only_one_request_waits(speaker, llm, 
     llm.load_s, answerer = 100, speaker(llm).answerer
     with ThreadPoolExecutor() as threads:
         for count in (1, 2, 3):
-            progress = AnswerProgress(Cancel(), *[lambda *_: None] * 3)
-            asking = threads.submit(list, answerer.answer(answerer.begin(count, "Hi", None), progress))
+            cancel = Cancel()
+            asking = threads.submit(list, answerer.stream(answerer.begin(count, "Hi", None), cancel))
             wait_until(lambda count=count: len(llm.bodies) == count)
-            progress.cancel.fire()
+            cancel.fire()
             assert isinstance(asking.exception(WAIT_S), Cancelled)
     wait_until(lambda: llm.abandoned == 2)
     answerer.close()
@@ -313,9 +311,9 @@ def test_held_text_is_spoken_during_a_stall(speaker, llm, monkeypatch, text):
     monkeypatch.setattr(model, "PAUSE_S", 0.05)
     llm.script.append(Reply(text, stall_s=1000))
     answerer, said = speaker(llm, llm={"chunk_timeout_s": 600}).answerer, ""
-    with contextlib.closing(answerer.answer(answerer.begin(1, "Hm?", None), PROGRESS)) as clauses:
+    with contextlib.closing(answerer.stream(answerer.begin(1, "Hm?", None), Cancel())) as stream:
         while said != text:
-            said = f"{said} {next(clauses)}".strip()
+            said = f"{said} {next(clauses_in(stream))}".strip()
         assert llm.open_connections and not llm.abandoned  # the reply has not ended
 
 

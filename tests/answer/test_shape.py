@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from device.answer.transcript.end_of_turn import shape_of
 from device.messages.listening import Shape
+from tests.answer.support import GRAMMAR
 
 # Model-labelled.
 EXAMPLES = {
@@ -40,7 +41,7 @@ EXAMPLES = {
     [(text, shape) for shape, texts in EXAMPLES.items() for text in texts.replace("\n", "|").split("|")],
 )
 def test_the_words_decide_whatever_the_mark(text, shape):
-    assert {shape_of(text + mark, False) for mark in ("", ".", "?")} == {shape}
+    assert {shape_of(text + mark) for mark in ("", ".", "?")} == {shape}
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_the_words_decide_whatever_the_mark(text, shape):
     ],
 )
 def test_a_command_is_complete_unless_it_may_go_on(text, shape):
-    assert shape_of(text, True) == shape
+    assert shape_of(text, GRAMMAR.match(text)) == shape
 
 
 WORDS = "what how why is do can you it the of on to turn one hours large me a so um 的 吗 [ ] 5"
@@ -68,5 +69,5 @@ WORDS = "what how why is do can you it the of on to turn one hours large me a so
 @settings(derandomize=True, deadline=None, max_examples=400, database=None)
 @given(st.lists(st.sampled_from(WORDS.split()), max_size=6).map(" ".join))
 def test_any_words_have_a_shape_and_none_is_complete_after_and(text):
-    assert shape_of(text, False) in Shape
-    assert shape_of(text + " and", False) != Shape.COMPLETE
+    assert shape_of(text) in Shape
+    assert shape_of(text + " and") != Shape.COMPLETE

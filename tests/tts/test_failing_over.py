@@ -76,7 +76,7 @@ def test_the_next_voice_goes_on_from_the_clause_that_broke(speaker, voices, firs
     break_at(getattr(voices, first), "Two")
     one = speaker(first, second)
     job = one.job()
-    job.think(lambda progress: written(job.feed, ["One is first. Two", " is second. Three", " is third."]))
+    job.think(written(["One is first. Two", " is second. Three", " is third."]))
     assert played(job) == " ".join(CLAUSES) and job.summary().providers == {"tts": second}
     assert getattr(voices, second).texts == CLAUSES[1:] and "tts_fallback" in one.codes
     asked = len(getattr(voices, first).texts)
@@ -111,7 +111,7 @@ def test_a_stream_that_breaks_while_waiting_for_text_takes_none_of_it(speaker, v
         wait_until(lambda: Reached(1, Stage.FALLBACK) in one.events)
         yield " first. Two is second."
 
-    job.think(lambda progress: written(job.feed, tokens()))
+    job.think(written(tokens()))
     assert played(job) == " ".join(CLAUSES[:2]) and voices.openai.texts == CLAUSES[:2]
 
 

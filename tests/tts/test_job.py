@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from device.answer.speech.clauses import ClauseSplitter
+from device.answer.stream import Clause, Fallback, Fragment, Marker, ToolRequest
 from device.audio.jitter_buffer import JitterBuffer, JitterTarget
 from device.backends.cascade.reply_task import ReplyTask
 from device.messages.errors import Fault, ServiceError
@@ -59,12 +60,12 @@ def played(job):
     return job.track.said()
 
 
-def written(feed, tokens):
+def written(tokens):
     clauses = ClauseSplitter()
     for token in tokens:
-        feed(token)
-        yield from clauses.feed(token)
-    yield from clauses.flush()
+        yield Fragment(token)
+        yield from map(Clause, clauses.feed(token))
+    yield from map(Clause, clauses.flush())
 
 
 def failure(events):
@@ -75,9 +76,9 @@ def failure(events):
 @pytest.mark.parametrize(("streaming", "texts"), [(True, ["One.", "Two."]), (False, ["One. Two."])])
 def test_clauses_are_spoken_in_order_without_their_tags(job_for, events, streaming, texts):
     job = job_for(voice := Recorder(), streaming)
-    job.think(lambda progress: iter(["One.", "Two [laugh]."]))
+    job.think(Clause(text) for text in ("One.", "Two [laugh]."))
     assert played(job) == "One. Two." and voice.texts == texts
-    assert events == [Reached(1, Stage.CLAUSE), Reached(1, Stage.CHUNK)]
+    assert events == [Reached(1, Stage.TOKEN), Reached(1, Stage.CLAUSE), Reached(1, Stage.CHUNK)]
 
 
 def test_the_times_of_synthesis(job_for, voices):
@@ -95,25 +96,35 @@ def test_the_times_of_synthesis(job_for, voices):
     voices.kokoro.synthesize = slowly
     with client("kokoro", voices.kokoro.url) as voice:
         job = job_for(voice)
-        assert job.synthesis_ms() == {}
+        assert job.summary().timings_ms == {}
         job.read(clauses())
         played(job)
-    ms = job.synthesis_ms()
+    ms = job.summary().timings_ms
     assert ms["tts_total"] >= 100 and ms["tts_total"] > ms["tts_chunk_max"] >= ms["tts_first_chunk"] >= 50
     assert 0 < ms["tts_chunk_mean"] < ms["tts_chunk_max"] and ms["tts_queue_wait"] > 0
 
 
 @pytest.mark.parametrize("streams", [False, True])
 def test_what_came_before_a_broken_answer_is_spoken(job_for, events, doubao, streams):
-    def answer(progress):
-        yield "One."
+    def answer():
+        yield Clause("One.")
         raise DOWN
 
     job = job_for(doubao if streams else Recorder())
-    job.think(answer)
+    job.think(answer())
     assert failure(events) == Failed(1, Part.LLM, Fault.UNREACHABLE)
     job.apologise("Sorry.", voice_works=False)
     assert played(job) == "One. Sorry."
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_fallback_starts_over_only_if_the_voice_has_had_no_fragment(job_for, events, doubao, streams):
+    job = job_for(doubao if streams else Recorder())
+    job.think(item for item in (Fragment("The first"), Fallback(DOWN), Clause("The other.")))
+    if streams:
+        assert failure(events) == Failed(1, Part.LLM, Fault.UNREACHABLE)
+    else:
+        assert played(job) == "The other." and Reached(1, Stage.FALLBACK) in events
 
 
 def test_a_broken_voice_is_reported_while_the_answer_goes_on(job_for, events):
@@ -130,7 +141,7 @@ def test_fragments_reach_doubao_before_their_clause_ends(job_for, events, voices
         yield " late."
 
     job = job_for(doubao)
-    job.think(lambda progress: written(job.feed, tokens()))
+    job.think(written(tokens()))
     assert played(job) == "The sky is blue. It is late."
     assert voices.doubao.texts == ["The sky is blue.", "It is late."] and len(voices.doubao.bodies) == 1
 
@@ -138,32 +149,30 @@ def test_fragments_reach_doubao_before_their_clause_ends(job_for, events, voices
 def test_a_fixed_opener_comes_from_the_cache_even_when_streaming(job_for, voices, doubao):
     for _ in range(2):
         job = job_for(doubao)
-        job.read(written(job.feed, ["Su", "re", ", it", " is."]))
+        job.think(written(["Su", "re", ", it", " is."]))
         assert played(job) == "Sure, it is."
     assert voices.doubao.texts == ["Sure,", "it is.", "it is."]
 
 
 def test_words_are_not_held_back_while_a_tool_waits(job_for, events, voices, doubao):
-    def answer(progress):
-        yield "Let me see,"
-        progress.may_act(True)
-        yield "Done."
+    def answer():
+        yield from (Clause("Let me see,"), ToolRequest(slow=True), Clause("Done."))
 
     job = job_for(doubao)
-    job.think(answer)
+    job.think(answer())
     wait_until(lambda: voices.doubao.texts == ["Let me see,"] and WantsToAct(1, True) in events)
     job.permit()
     assert played(job) == "Let me see, Done." and len(voices.doubao.connections) == 1
 
 
 def test_stopping_in_mid_stream_closes_the_socket_and_reports_nothing(job_for, events, voices, doubao):
-    def answer(progress):
-        job.feed("The sky")
-        progress.cancel.wait(WAIT_S)
-        yield "Too late."
+    def answer():
+        yield Fragment("The sky")
+        job.cancel.wait(WAIT_S)
+        yield Clause("Too late.")
 
     job = job_for(doubao)
-    job.think(answer)
+    job.think(answer())
     wait_until(lambda: voices.doubao.fragments)
     job.stop()
     wait_until(lambda: voices.doubao.connections[0].is_closing() and len(voices.doubao.connections) == 2)
@@ -199,16 +208,16 @@ def test_a_clause_adds_only_what_its_fragments_lacked():
 def test_retracted_text_is_not_played(job_for, doubao, events, kind):
     job = job_for(doubao if kind == "fragments" else Recorder(), streaming=kind != "whole")
 
-    def answer(progress):
-        yield from written(progress.on_text, ["The user ", "wants a capital. ", "Let me see. " * 40, "So"])
+    def answer():
+        yield from written(["The user ", "wants a capital. ", "Let me see. " * 40, "So"])
         if kind != "whole":
             wait_until(lambda: job.track.buffered_s > 1)
-        progress.retract()
-        yield from written(progress.on_text, ["It is ", "Paris."])
+        yield Marker.RETRACT
+        yield from written(["It is ", "Paris."])
         retracted.set()
 
     retracted = threading.Event()
-    job.think(answer)
+    job.think(answer())
     assert retracted.wait(WAIT_S)
     wait_until(lambda: job.track.finished)
     assert job.track.buffered_s == pytest.approx(len(tone("It is Paris.")) / 48_000, abs=0.1)
@@ -218,13 +227,13 @@ def test_retracted_text_is_not_played(job_for, doubao, events, kind):
 def test_what_was_played_before_a_retraction_still_counts_as_said(job_for):
     job, heard = job_for(Recorder()), threading.Event()
 
-    def answer(progress):
-        yield from ("France.", "It has a capital.")
+    def answer():
+        yield from (Clause("France."), Clause("It has a capital."))
         heard.wait(WAIT_S)
-        progress.retract()
-        yield "Paris."
+        yield Marker.RETRACT
+        yield Clause("Paris.")
 
-    job.think(answer)
+    job.think(answer())
     wait_until(lambda: job.track.buffered_s > 0.6)
     job.track.read(len(tone("France.")) // 2 + 100)
     heard.set()

@@ -160,7 +160,7 @@ def main() -> None:
 
     def english(audio: Floats) -> Shape:
         text = moonshine.transcribe(audio)
-        return shape_of(text, grammar.match(text) is not None)
+        return shape_of(text, grammar.match(text))
 
     def examine(path: Path, words: Callable[[Floats], Shape]) -> list[Silence]:
         vad.reset()

@@ -49,7 +49,7 @@ class AsrBias:
         words = words_of(heard)
         if len(words) > MOST_WORDS or len(_sound(words)) < SHORTEST:
             return {}
-        if self._grammar.match(heard) or shape_of(heard, False) in (Shape.DANGLING, Shape.FILLER):
+        if self._grammar.match(heard) or shape_of(heard) in (Shape.DANGLING, Shape.FILLER):
             return {}
         if self._begins_a_sentence(words):
             return {}

@@ -49,7 +49,7 @@ def with_text(reminder: Match, answer: str, grammar: Grammar) -> Match | None:
     """The reminder with the answer as its text, if that is all that the answer is."""
     text = _BEFORE_TEXT.sub("", answer).strip()
     words = words_of(text)
-    if not words or is_yes(answer) or shape_of(text, False) == Shape.FILLER:
+    if not words or is_yes(answer) or shape_of(text) == Shape.FILLER:
         return None
     has_time = bool(reminder.args.keys() & {"hour", "seconds"})
     whole = grammar.match(f"提醒我{text}" if HAN.search(text) else f"remind me to {text}")

@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -27,6 +27,8 @@ Message = dict[str, Any]
 
 NO_TAGS = str.maketrans("<>", "‹›")  # so that no data can end its frame, or pass for a chat template's token
 SILENCE = "…"  # servers refuse an empty reply, and a question straight after a tool's result
+LONGEST_QUESTION = 4000
+QUESTION_WAITS_S = 60.0  # how long a question of a command's or of Home Assistant's stays open
 _CALL_OVERHEAD = 40  # characters
 
 
@@ -111,98 +113,110 @@ def _cut(heard: str, words: str) -> tuple[str, str]:
     return heard[:end].strip(), heard[end:].strip()
 
 
-LONGEST_QUESTION = 4000
-QUESTION_WAITS_S = 60.0  # for the reply to a question of Home Assistant's, or of a command's
+@dataclass(frozen=True)
+class Query:
+    """What the user said, and what it follows in the conversation."""
+
+    id: int  # the reply's
+    text: str
+    replaces: int | None = None  # the query that was the first half of this one
+    answers: tuple[Match, Question] | None = None  # a command, and the question that it has just asked
+    answers_home: bool = False  # Home Assistant has just asked a question
+    earlier: str = ""  # the previous query, if its answer asked something back
+    generation: int = 0  # how often the history had been erased
 
 
 @dataclass
-class Exchange:
-    id: int
-    question: str
-    replaces: int | None = None  # the exchange whose question was the first half of this one
+class Answer:
+    """The record of one answer, for the history. Only the thread that makes the answer writes it."""
+
+    query: Query
     kind: Literal["chat", "tool", "command", "hint"] = "chat"
-    provider: str = ""  # the service that answered, if any did
-    notes: str | None = None  # the facts that were sent with the question
-    rounds: list[ToolRound] = field(default_factory=list)  # the model's replies that made tool calls
-    closing: ToolRound | None = None  # and the one after them, which made none
-    clauses: list[str] = field(default_factory=list)  # the reply as it was made
-    said: str = ""  # as much of it as was played
-    closes: bool = False  # no follow-up is wanted
-    expects_reply: bool = False
-    problem: ServiceError | None = None  # a failure that the reply itself has dealt with
-    cut_short: bool = False  # that failure was the LLM's, after a tool had run
-    home_asks: bool = False  # the reply is a question of Home Assistant's
-    answers_home: bool = False  # the question is the reply to one
-    asks: tuple[Match, Question] | None = None  # the reply asks which one that command is for
-    answers: tuple[Match, Question] | None = None
-    earlier: str = ""  # the request before, if its reply asked something back
-    era: int = 0  # how often everything had been forgotten when it began
+    provider: str = ""  # the responder, if one was asked
+    clauses: list[str] = field(default_factory=list)
+    notes: str | None = None  # the remembered facts that were sent with the query
+    rounds: list[ToolRound] = field(default_factory=list)  # the model's messages with tool calls
+    closing: ToolRound | None = None  # its last message, which had none
+    asks: tuple[Match, Question] | None = None  # a command, and the question that it asks back
+    home_asks: bool = False
+    closes: bool = False  # it ends the conversation
+    problem: ServiceError | None = None  # a failure that the answer itself has dealt with
+    provider_failed: bool = False  # that failure was the responder's, not a tool's
+
+    @property
+    def expects_reply(self) -> bool:
+        if self.closes or not self.clauses:
+            return False
+        is_question = self.clauses[-1].rstrip("\"'”’」) ").endswith(("?", "？"))
+        return bool(is_question or self.home_asks or self.asks)
+
+
+class _Exchange(NamedTuple):
+    answer: Answer
+    said: str  # as much of it as was played
 
     def messages(self, recipient: Recipient | None) -> list[Message]:
-        return transcript(self.question, self.rounds, recipient, self.said, self.closing)
+        answer = self.answer
+        return transcript(answer.query.text, answer.rounds, recipient, self.said, answer.closing)
 
     @property
     def size(self) -> int:
-        return len(self.question) + sum(one.size for one in self.rounds) + len(self.said)
+        return len(self.answer.query.text) + sum(one.size for one in self.answer.rounds) + len(self.said)
 
 
 class History:
+    """The latest exchanges, bounded in number, size and age. Any thread may use it."""
+
     def __init__(
         self, turns: int, characters: int, idle_s: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._turns, self._characters, self._idle_s, self._clock = turns, characters, idle_s, clock
         self._lock = threading.Lock()
-        self._exchanges: list[Exchange] = []
-        self._last: Exchange | None = None  # even if none of it was heard
+        self._exchanges: list[_Exchange] = []
+        self._last: _Exchange | None = None  # even if none of it was heard
         self._last_at = 0.0
-        self._era = 0
+        self._generation = 0
         self.last_reply: tuple[str, ...] = ()
 
-    def begin(self, reply: int, question: str, joins: int | None) -> Exchange:
+    def begin(self, reply: int, question: str, joins: int | None) -> Query:
+        """`joins` is the query that was the first half of this one."""
         with self._lock:
             idle_s = self._clock() - self._last_at
             if idle_s > self._idle_s:
                 self._clear()
-            last = self._last
-            asking = last if idle_s <= QUESTION_WAITS_S else None
-            answers_home, answers = (asking.home_asks, asking.asks) if asking else (False, None)
-            earlier = f"{asking.earlier} {asking.question}" if asking and asking.expects_reply else ""
-            if last and last.id == joins:
-                question = join(last.question, question)
-                answers_home, answers = last.answers_home, last.answers
-                earlier = last.earlier
+            answers, answers_home, earlier = None, False, ""
+            if self._last:
+                last, said = self._last
+                if last.query.id == joins:
+                    question = join(last.query.text, question)[-LONGEST_QUESTION:]
+                    return replace(last.query, id=reply, text=question, replaces=joins)
+                if idle_s <= QUESTION_WAITS_S:
+                    # "Okay" cannot answer a question that was never heard.
+                    answers, answers_home = last.asks if said else None, last.home_asks
+                    earlier = f"{last.query.earlier} {last.query.text}" if last.expects_reply else ""
             question, earlier = question[-LONGEST_QUESTION:], earlier[-LONGEST_QUESTION:]
-            return Exchange(
-                reply,
-                question,
-                joins,
-                answers_home=answers_home,
-                answers=answers,
-                earlier=earlier,
-                era=self._era,
-            )
+            return Query(reply, question, joins, answers, answers_home, earlier, self._generation)
 
-    def add(self, exchange: Exchange) -> None:
+    def add(self, answer: Answer, said: str) -> None:
         with self._lock:
-            if self.forgot(exchange):
+            if self.forgot(answer.query):
                 return
-            self._last, self._last_at = exchange, self._clock()
-            self._exchanges = [old for old in self._exchanges if old.id != exchange.replaces]
-            if exchange.said or exchange.rounds:
-                self._exchanges.append(exchange)
-            if exchange.said and exchange.clauses:
-                self.last_reply = tuple(exchange.clauses)
+            self._last, self._last_at = _Exchange(answer, said), self._clock()
+            self._exchanges = self._kept_for(answer.query)
+            if said or answer.rounds:
+                self._exchanges.append(self._last)
+            if said and answer.clauses:
+                self.last_reply = tuple(answer.clauses)
             self._trim()
 
-    def before(self, exchange: Exchange, recipient: Recipient | None = None) -> list[Message]:
+    def before(self, query: Query, recipient: Recipient | None = None) -> list[Message]:
         with self._lock:
-            self._trim()  # a tool that was interrupted adds its result late
-            kept = (old for old in self._exchanges if old.id != exchange.replaces)
-            return [message for old in kept for message in old.messages(recipient)]
+            self._trim()  # an interrupted tool adds its result late
+            return [message for old in self._kept_for(query) for message in old.messages(recipient)]
 
     def call_ids(self) -> set[str]:
         with self._lock:
-            return {call.id for old in self._exchanges for one in old.rounds for call, _ in one.calls}
+            return {call.id for old in self._exchanges for one in old.answer.rounds for call, _ in one.calls}
 
     def halve(self) -> bool:
         """Drops the older half, for a model whose context is full. False if there was nothing to drop."""
@@ -212,13 +226,16 @@ class History:
             return count > 0
 
     def forget(self) -> None:
-        """Exchanges under way go too: one of them may be the very request to forget."""
+        """Answers in progress are not kept either, since one of them may be the request to forget."""
         with self._lock:
-            self._era += 1
+            self._generation += 1
             self._clear()
 
-    def forgot(self, exchange: Exchange) -> bool:
-        return exchange.era != self._era
+    def forgot(self, query: Query) -> bool:
+        return query.generation != self._generation
+
+    def _kept_for(self, query: Query) -> list[_Exchange]:
+        return [old for old in self._exchanges if old.answer.query.id != query.replaces]
 
     def _clear(self) -> None:
         self._exchanges, self._last, self.last_reply = [], None, ()

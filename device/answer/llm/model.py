@@ -12,7 +12,7 @@ from typing import Any
 
 from device.answer.llm.chat import ChatClient, PromptTooLong, ToolsRefused
 from device.answer.llm.chat_reply import Completion, ToolCall
-from device.answer.llm.history import Exchange, Message, Recipient
+from device.answer.llm.history import Answer, Message, Recipient
 from device.answer.llm.ollama import LOAD_S, PORT, OllamaLoader
 from device.answer.llm.prompt import Prompt
 from device.answer.llm.reasoning import ReasoningFilter, ReasoningStyle
@@ -69,7 +69,7 @@ class LanguageModel:
             self.loader.close()
 
     def reply(
-        self, exchange: Exchange, tools: Tools, offer: bool, strong: bool, cancel: Cancel, wait_s: float
+        self, answer: Answer, tools: Tools, offer: bool, strong: bool, cancel: Cancel, wait_s: float
     ) -> Iterator[str | Signal | CompletionEnd]:
         """`offer` says whether to send the tools. Raises ServiceError, or Cancelled."""
         chat, deadline = self.chat, time.monotonic() + wait_s
@@ -78,7 +78,7 @@ class LanguageModel:
         while True:
             able = strong not in self.without_tools
             sent = tools if offer and able else []
-            messages = self._prompt.messages(exchange, recipient if sent else None, able)
+            messages = self._prompt.messages(answer, recipient if sent else None, able)
             try:
                 with closing(self._stream(messages, sent, strong, cancel, deadline)) as items:
                     yield from self._filtered(items, names, strong, recipient)

@@ -6,12 +6,12 @@ from contextlib import closing
 
 from device.actions.household import turned_off
 from device.actions.registry import household_tools
-from device.answer.llm.dialogue import tools_for
-from device.answer.llm.history import Exchange, ToolRound, well_formed
+from device.answer.llm.history import Answer, Query, ToolRound, well_formed
 from device.answer.llm.model import CompletionEnd, LanguageModel, Signal, Tools
 from device.answer.llm.prompt import Prompt
+from device.answer.llm.responder import HAND_OVER_TOOL
 from device.answer.tools.arguments import tool_named
-from device.answer.tools.home_assistant import home_client
+from device.answer.tools.home_assistant import HOME_TOOL, home_client
 from device.messages.errors import Caveat, Fault, ServiceError
 from device.settings.schema import Settings
 from device.system.net.cancel import Cancel
@@ -63,11 +63,12 @@ class _Probe:
     def close(self) -> None:
         self.model.close()
 
-    def _question(self, strong: bool) -> tuple[Exchange, Tools]:
+    def _question(self, strong: bool) -> tuple[Answer, Tools]:
         settings = self._settings
         hand_over = bool(settings.llm.strong_model) and not strong
-        tools = tools_for(household_tools(turned_off(settings)), bool(settings.homeassistant.url), hand_over)
-        return self._prompt.history.begin(0, _QUESTIONS[settings.device.language], None), tools
+        others = [HOME_TOOL] * bool(settings.homeassistant.url) + [HAND_OVER_TOOL] * hand_over
+        tools = [*household_tools(turned_off(settings)), *(tool.as_openai() for tool in others)]
+        return Answer(Query(0, _QUESTIONS[settings.device.language])), tools
 
     def lacks_tools(self, strong: bool) -> bool:
         """After `ask`: whether it refused them, or its chat template leaves them out of the prompt."""
@@ -75,8 +76,8 @@ class _Probe:
             return True
         if strong in self._called or not self.model.chat.self_hosted:
             return False
-        exchange, tools = self._question(strong)
-        messages = self._prompt.messages(exchange, None, True)
+        answer, tools = self._question(strong)
+        messages = self._prompt.messages(answer, None, True)
         count, wait_s = self.model.chat.prompt_tokens, self._settings.turn.first_audio_timeout_s
         whole = count(messages, tools, strong, wait_s)
         # No tokenizer is that thrifty, so a lower count is made up or leaves out what was cached.
@@ -89,11 +90,11 @@ class _Probe:
         settings = self._settings
         if self.model.loader and not strong:
             self.model.loader.load(LOAD_S)
-        exchange, tools = self._question(strong)
+        answer, tools = self._question(strong)
         began, first_s, text = time.monotonic(), None, ""
         for _ in range(2):
             for item in self.model.reply(
-                exchange, tools, True, strong, Cancel(), settings.turn.first_audio_timeout_s
+                answer, tools, True, strong, Cancel(), settings.turn.first_audio_timeout_s
             ):
                 text = "" if item is Signal.RETRACT else text + item if isinstance(item, str) else text
                 if first_s is None and (text.strip() or (isinstance(item, CompletionEnd) and item.calls)):
@@ -105,8 +106,8 @@ class _Probe:
             self._called.add(strong)
             names, taken = [tool["function"]["name"] for tool in tools], set[str]()
             calls = tuple((well_formed(c, tool_named(c.name, names), {}, taken), "12:00") for c in item.calls)
-            exchange.rounds.append(ToolRound(item.recipient, text.strip(), item.extra, calls))
-        if first_s is None or not (text.strip() or exchange.rounds):
+            answer.rounds.append(ToolRound(item.recipient, text.strip(), item.extra, calls))
+        if first_s is None or not (text.strip() or answer.rounds):
             key = f"{self._section}.{'strong_model' if strong else 'model'}"
             fix = f"Check {key}; if it thinks first, raise {self._section}.max_tokens."
             raise ServiceError(Fault.BAD_REPLY, "The LLM's reply was empty.", fix)

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from device.answer.llm.history import NO_TAGS, Exchange, History, Message, Recipient, transcript
+from device.answer.llm.history import NO_TAGS, Answer, History, Message, Recipient, transcript
 from device.settings.schema import Language, Settings
 
 _FRAME = "<notes>\n{}\n</notes>\n\n"
@@ -52,14 +52,14 @@ class Prompt:
         self._room = share - len(_FRAME.format(""))
         self.history = History(llm.history_turns, llm.context_budget - share, llm.history_idle_s)
 
-    def messages(self, exchange: Exchange, recipient: Recipient | None, has_tools: bool) -> list[Message]:
+    def messages(self, answer: Answer, recipient: Recipient | None, has_tools: bool) -> list[Message]:
         """With the question and its tool calls so far. `recipient` is None for a request with no tools."""
-        if exchange.notes is None:  # once, since a tool may change the facts between two rounds
-            exchange.notes = self._notes(exchange.question)
+        if answer.notes is None:  # once, since a tool may change the facts between two rounds
+            answer.notes = self._notes(answer.query.text)
         return [
             {"role": "system", "content": self._system + ("" if has_tools else self._without_tools)},
-            *self.history.before(exchange, recipient),
-            *transcript(exchange.notes + exchange.question, exchange.rounds, recipient),
+            *self.history.before(answer.query, recipient),
+            *transcript(answer.notes + answer.query.text, answer.rounds, recipient),
         ]
 
     def _notes(self, question: str) -> str:

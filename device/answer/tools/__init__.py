@@ -1,1 +1,1 @@
-"""The tools that an LLM may call."""
+"""The tools that an LLM may call: one file for each `ToolProvider`."""

@@ -3,20 +3,20 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
-from device.answer.llm.history import Exchange
+from device.answer.llm.history import LONGEST_QUESTION, Answer
 from device.answer.phrases import Line, line, phrase
-from device.answer.responder import AnswerProgress, longest_wait, tool_wait
-from device.answer.speech.clauses import split
-from device.answer.tools.runner import ActionResult
-from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
+from device.answer.stream import AnswerItem, Marker, ToolRequest, clauses_of
+from device.answer.text import normalise
+from device.answer.tools.base import Tool, ToolResult, longest_wait, tool_wait
+from device.messages.errors import Fault, ServiceError, UsageError
 from device.messages.listening import Phrase
 from device.settings.schema import Settings
 from device.settings.sections import NetworkSettings, ServiceSettings
@@ -25,16 +25,30 @@ from device.system.net.connect import dial
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint, HttpRefusal
 from device.system.net.http import HttpExchange
-from device.system.workers.threads import start_thread
+from device.system.net.preconnect import Preconnector
+
+log = logging.getLogger(__name__)
 
 URL = "http://homeassistant.local:8123"
 MAX_REPLY_BYTES = 1 << 20
 FRESH_S = 10.0  # `warm` replaces an older connection
-TRUSTED_S = 45.0  # a proxy may close an unused one after a minute, just as the request leaves
+IDLE_S = 45.0  # a proxy may close an unused one after a minute, just as the request is sent
+CONVERSATION_S = 300.0  # Home Assistant drops a conversation that has been idle for longer
+LONGEST_REPLY = 4000
+_LANGUAGES = {"en": "en", "zh": "zh-CN"}
+_COMMAND = {"type": "string", "description": "One short command or question, in the user's language"}
+HOME = "home_assistant"
+HOME_TOOL = Tool(
+    HOME,
+    "Control the home or ask about it: lights, switches, heating, locks, media, sensors, lists. "
+    "Its reply is read to the user and ends your turn, so make every call that is needed at once.",
+    {"type": "object", "properties": {"command": _COMMAND}, "required": ["command"]},
+    ends_turn=True,
+)
 
 
 class Unconfirmed(ServiceError):
-    """The request left, and what came of it is not known."""
+    """The request was sent, but whether it had its effect is unknown."""
 
 
 class _Words(msgspec.Struct):
@@ -52,6 +66,8 @@ class _Response(msgspec.Struct):
 
 
 class HomeAssistantReply(msgspec.Struct):
+    """The body of a reply from /api/conversation/process."""
+
     response: _Response
     conversation_id: str | None = None
     continue_conversation: bool = False
@@ -75,7 +91,7 @@ def _other_port(endpoint: Endpoint) -> str:
 
 
 class HomeAssistantClient:
-    """Each request has a connection of its own, to tell a failure before sending from one after."""
+    """Calls the REST API on a new connection each time, to tell a failure before sending from one after."""
 
     def __init__(self, service: ServiceSettings, section: str, network: NetworkSettings) -> None:
         endpoint = Endpoint.of("Home Assistant", section, service, "http", URL, network)
@@ -88,29 +104,14 @@ class HomeAssistantClient:
             "Authorization": f"Bearer {endpoint.key}",
             "Content-Type": "application/json",
         }
-        self._lock = threading.Lock()
-        self._spare: Connection | None = None
-        self._spare_at = 0.0
-        self._warming = False
-        self._closing = Cancel()
-
-    @property
-    def is_warm(self) -> bool:
-        return self._spare is not None
+        self.preconnector = Preconnector(self._connect, Connection.is_quiet, IDLE_S, FRESH_S)
 
     def warm(self) -> None:
-        """Open the next request's connection in the background."""
-        with self._lock:
-            fresh = self._spare and time.monotonic() - self._spare_at < FRESH_S and self._spare.is_quiet()
-            if fresh or self._warming or not self._keep_warm:
-                return
-            self._warming = True
-        start_thread("home-warm", self._warm)
+        if self._keep_warm:
+            self.preconnector.warm()
 
     def close(self) -> None:
-        self._closing.fire()
-        if wire := self._swap(None):
-            wire.close()
+        self.preconnector.close()
 
     def check(self, deadline: float) -> None:
         """Prove the address and the token, and switch nothing."""
@@ -148,45 +149,19 @@ class HomeAssistantClient:
 
     @contextlib.contextmanager
     def _connection(self, cancel: Cancel, deadline: float) -> Iterator[Connection]:
-        age_s, wire = time.monotonic() - self._spare_at, self._swap(None)
-        if wire and (age_s > TRUSTED_S or not wire.is_quiet()):
-            wire.close()
-            wire = None
-        limit = min(deadline, time.monotonic() + self._endpoint.timeout_s)
+        connection = self.preconnector.take(cancel, timeout_s=0) or self._connect(cancel, deadline)
+        with contextlib.closing(connection), cancel.hook(connection.close):
+            yield connection
+
+    def _connect(self, cancel: Cancel, deadline: float = math.inf) -> Connection:
         try:
-            wire = wire or dial(self._endpoint, limit, cancel)
+            return dial(self._endpoint, min(deadline, time.monotonic() + self._endpoint.timeout_s), cancel)
         except ServiceError as error:
             if error.fault is not Fault.TIMEOUT:
                 raise
             # A firewall makes a closed port look like this.
             fix = f"{error.fix} {self._endpoint.address_hint}".strip()
             raise ServiceError(error.fault, error.cause, fix) from None
-        with contextlib.closing(wire), cancel.hook(wire.close):
-            yield wire
-
-    def _swap(self, wire: Connection | None) -> Connection | None:
-        with self._lock:
-            old, self._spare, self._spare_at = self._spare, wire, time.monotonic()
-        return old
-
-    def _warm(self) -> None:
-        try:
-            wire = dial(self._endpoint, time.monotonic() + self._endpoint.timeout_s, self._closing)
-            if old := self._swap(wire):
-                old.close()
-            if self._closing.fired:
-                self.close()
-        except (ServiceError, Cancelled):
-            pass  # the request will meet the same failure, and report it
-        finally:
-            self._warming = False
-
-
-log = logging.getLogger(__name__)
-
-CONVERSATION_S = 300.0  # Home Assistant drops a conversation that has been idle for longer
-LONGEST_REPLY = 4000
-_LANGUAGES = {"en": "en", "zh": "zh-CN"}
 
 
 def home_client(settings: Settings, section: str = "llm") -> HomeAssistantClient | None:
@@ -202,12 +177,14 @@ def home_client(settings: Settings, section: str = "llm") -> HomeAssistantClient
 
 
 class HomeAssistantAgent:
+    """One conversation with Home Assistant. It serves as a `Responder`, or as an LLM's `ToolProvider`."""
+
     def __init__(
         self, settings: Settings, client: HomeAssistantClient, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._client, self._clock, self._language = client, clock, settings.device.language
-        self._answers = settings.llm.provider == "homeassistant"
-        self._wait_s = longest_wait(settings) if self._answers else tool_wait(settings)
+        self._is_responder = settings.llm.provider == "homeassistant"
+        self._wait_s = longest_wait(settings) if self._is_responder else tool_wait(settings)
         self._idle_s = min(CONVERSATION_S, settings.llm.history_idle_s)
         own = settings.homeassistant
         fields = {
@@ -228,35 +205,48 @@ class HomeAssistantAgent:
     def forget(self) -> None:
         self._conversation = {}  # a new one, so that a reply still on its way is not noted in it
 
-    def answer(self, exchange: Exchange, progress: AnswerProgress) -> Iterator[str]:
-        progress.may_act(False)
-        outcome = self.tell(exchange.question, exchange, progress)
-        progress.acted()
-        progress.on_token()
-        yield from split(outcome.sentence)
+    def tools(self) -> list[Tool]:
+        return [HOME_TOOL]
 
-    def tell(self, text: str, exchange: Exchange, progress: AnswerProgress) -> ActionResult:
-        """Call it only after `may_act`."""
+    def call(self, name: str, args: dict[str, Any], cancel: Cancel) -> ToolResult:
+        command = args.get("command")
+        if not isinstance(command, str) or not normalise(command):
+            return ToolResult(
+                "Error: command must be a sentence.", line(Line.FAILED, self._language), failed=True
+            )
+        return self.tell(command[:LONGEST_QUESTION], cancel)
+
+    def answer(self, answer: Answer, cancel: Cancel) -> Iterator[AnswerItem]:
+        yield ToolRequest()
+        result = self.tell(answer.query.text, cancel)
+        answer.home_asks, answer.problem = result.expects_reply, result.problem
+        answer.provider_failed = bool(result.problem)
+        yield Marker.TOOL_DONE
+        yield from clauses_of(result.speech)
+
+    def tell(self, text: str, cancel: Cancel) -> ToolResult:
+        """As a responder, it raises ServiceError if the request surely had no effect."""
         request, conversation = {"text": text, **self._fields}, self._conversation
         for known, used_at in tuple(conversation.items()):
             if self._clock() - used_at < self._idle_s:
                 request["conversation_id"] = known
         try:
-            reply = self._client.process(request, progress.cancel, time.monotonic() + self._wait_s)
+            reply = self._client.process(request, cancel, time.monotonic() + self._wait_s)
         except ServiceError as error:
-            if self._answers and not isinstance(error, Unconfirmed):
+            if self._is_responder and not isinstance(error, Unconfirmed):
                 raise
             log.warning("%s", error)
-            exchange.problem = error
-            return ActionResult(self._excuse(error), error.cause, final=True)
+            return ToolResult(
+                f"Error: {error.cause}", self._apology(error), failed=True, final=True, problem=error
+            )
         conversation.clear()
         if reply.conversation_id:
             conversation[reply.conversation_id] = self._clock()
-        exchange.home_asks = reply.continue_conversation
         wordless = Line.FAILED if reply.response.response_type == "error" else Line.DONE
-        return ActionResult(reply.words[:LONGEST_REPLY] or line(wordless, self._language), final=True)
+        words = reply.words[:LONGEST_REPLY] or line(wordless, self._language)
+        return ToolResult(words, words, final=True, expects_reply=reply.continue_conversation)
 
-    def _excuse(self, error: ServiceError) -> str:
+    def _apology(self, error: ServiceError) -> str:
         if isinstance(error, Unconfirmed):
             return line(Line.UNSURE, self._language)
         if error.fault == Fault.KEY_REFUSED:

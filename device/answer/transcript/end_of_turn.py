@@ -4,9 +4,8 @@ A false COMPLETE cuts someone off and a false DANGLING makes them wait, so whate
 """
 
 import re
-from functools import cache
 
-from device.answer.intents.grammar import Grammar
+from device.answer.intents.grammar import Match
 from device.answer.text import HAN, words_of
 from device.answer.transcript.end_of_turn_en import english_shape
 from device.answer.transcript.end_of_turn_zh import chinese_shape
@@ -24,14 +23,8 @@ _FILLER = re.compile(
 _BACKCHANNELS = re.compile(r"\b(?:all right|i see|got it|[是好对] [的啊呀]|没 错|阿 嚏)\b")
 
 
-@cache
-def _grammar() -> Grammar:
-    """The built-in sentences, which alone have slots."""
-    return Grammar("en")
-
-
-def shape_of(text: str, is_command: bool) -> Shape:
-    """`is_command` says that the grammar matched the text."""
+def shape_of(text: str, match: Match | None = None) -> Shape:
+    """`match` is the command that the grammar found in the text, if any."""
     text = text[-MAX_CHARACTERS:]
     spoken = _SOUND_TAG.sub(" ", text)
     words = words_of(spoken)
@@ -49,7 +42,7 @@ def shape_of(text: str, is_command: bool) -> Shape:
     def by_wording(whole: bool) -> Shape:
         return chinese_shape("".join(words), whole) if HAN.search(spoken) else english_shape(words, whole)
 
-    if is_command and (match := _grammar().match(text)) and match.open_ended:
+    if match and match.open_ended:
         lacks_text = match.action == "set_reminder" and "text" not in match.args
         return Shape.DANGLING if lacks_text and by_wording(False) == Shape.DANGLING else Shape.EXTENSIBLE
-    return by_wording(is_command)
+    return by_wording(match is not None)

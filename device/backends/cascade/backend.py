@@ -44,7 +44,7 @@ class Cascade(Backend):
         grammar = grammar_for(settings)
         self._answerer = answerer_for(settings, grammar, household.actions, household.memory)
         if self._answerer.responders:
-            faults.watch(Part.LLM, [self._answerer.responders.roster])
+            faults.watch(Part.LLM, [self._answerer.responders.chain])
 
         self._router = router = voice_with_fallbacks(settings)
         faults.watch(Part.TTS, router.rosters.values())
@@ -85,7 +85,7 @@ class Cascade(Backend):
             case Chime():
                 self._replies.chime()
             case Cover():
-                self._replies.cover()
+                self._replies.play_filler()
             case Ring():
                 self._replies.ring(command.reply, self._context.household.timers.ringing)
             case Prepare():
@@ -115,7 +115,7 @@ class Cascade(Backend):
         responders = self._answerer.responders
         return {
             "asr": self._asr.roster.best.name,
-            "llm": responders.roster.best.name if responders else "none",
+            "llm": responders.chain.best.name if responders else "none",
             "tts": self._router.rosters[self._router.home].best.name,
         }
 
@@ -123,10 +123,10 @@ class Cascade(Backend):
         return RecognitionInfo(self._asr.provider, self._asr.connect_ms)
 
     def summary(self, reply: int) -> ReplySummary:
-        return self._replies.job(reply).summary()
+        return self._replies.task(reply).summary()
 
     def track(self, reply: int) -> JitterBuffer:
-        return self._replies.job(reply).track
+        return self._replies.task(reply).track
 
     def just_said(self, words: str) -> bool:
         return self._replies.just_said(words)

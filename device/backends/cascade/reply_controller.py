@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from device.answer.answerer import Answerer
+from device.answer.llm.history import Answer
 from device.answer.phrases import phrase, with_opener
 from device.answer.speech.clauses import split
+from device.answer.stream import AnswerStream, Clause
 from device.answer.text import normalise
 from device.audio import tones
 from device.audio.jitter_buffer import JitterBuffer
 from device.backends.base import BackendContext
-from device.backends.cascade.reply_task import ReplyTask
+from device.backends.cascade.reply_task import ReplyTask, write_phrase
 from device.messages.errors import Cancelled
 from device.messages.listening import Phrase
 from device.messages.replying import Acknowledge, Apologise, Drop, Permit, Read, Release, Think
@@ -23,47 +25,45 @@ ECHO_CHARACTERS = 200  # of the latest speech, to compare a transcript with
 
 
 class ReplyController:
+    """Keeps a `ReplyTask` for each reply, and plays the chime, the bell and the filler phrase."""
+
     def __init__(
-        self, settings: Settings, answerer: Answerer, book: CachedVoice, context: BackendContext
+        self, settings: Settings, answerer: Answerer, voice: CachedVoice, context: BackendContext
     ) -> None:
-        self.settings, self._answerer, self._book, self._context = settings, answerer, book, context
+        self.settings, self._answerer, self._voice, self._context = settings, answerer, voice, context
         self._mixer, self._faults, self._post = context.mixer, context.faults, context.post
-        self._one_moment = phrase(Phrase.ACKNOWLEDGE, settings.device.language)
-        self._jobs: dict[int, ReplyTask] = {}
-        self._alarm: int | None = None
-        self._rings, self._named = 0, ""
+        self._filler_text = phrase(Phrase.ACKNOWLEDGE, settings.device.language)
+        self._tasks: dict[int, ReplyTask] = {}
+        self._urgent: int | None = None
+        self._rings, self._named = 0, ""  # what is ringing is named on the first ring, and on every fourth
         self._fillers: dict[int, JitterBuffer] = {}
         self._audible: tuple[JitterBuffer, ...] = ()  # the last few tracks that reached the mixer
 
     def carry_out(self, command: Think | Read | Release | Permit | Acknowledge | Apologise | Drop) -> None:
-        job = self.job(command.reply)
+        task = self.task(command.reply)
         match command:
             case Think():
                 self._named = ""
-                exchange = job.exchange = self._answerer.begin(
-                    job.id, self._context.texts.get(command.text), command.joins
-                )
-                job.think(
-                    lambda progress: with_opener(
-                        self._answerer.answer(exchange, progress), lambda: exchange.kind == "command"
-                    )
-                )
+                text = self._context.texts.get(command.text)
+                answer = task.answer = self._answerer.begin(task.id, text, command.joins)
+                task.think(_split_opener(self._answerer.stream(answer, task.cancel), answer))
             case Read():
-                self._alarm = job.id if command.urgent else None
-                job.read(split(self._context.announcement(command.text)))
+                self._urgent = task.id if command.urgent else None
+                task.read(split(self._context.announcement(command.text)))
             case Release():
-                bus = self._mixer.alert if job.id == self._alarm else self._mixer.voice
-                bus.play(job.track, job.id)
-                self._audible = (*self._audible[-1:], job.track)
+                bus = self._mixer.alert if task.id == self._urgent else self._mixer.voice
+                bus.play(task.track, task.id)
+                self._audible = (*self._audible[-1:], task.track)
             case Permit():
-                job.permit()
+                task.permit()
             case Acknowledge():
-                self._acknowledge(job)
+                self._fillers[task.id] = filler = self.play_filler()
+                self._audible = (filler, task.track)
             case Apologise():
                 text = phrase(command.phrase, self.settings.device.language)
-                job.apologise(text, voice_works=command.phrase != Phrase.CANNOT_SPEAK)
+                task.apologise(text, voice_works=command.phrase != Phrase.CANNOT_SPEAK)
             case Drop():
-                self._drop(job, command.keep)
+                self._drop(task, command.keep)
 
     def chime(self) -> None:
         track = self._mixer.track()
@@ -79,50 +79,43 @@ class ReplyController:
             if self._rings % NAME_EVERY_RINGS == 0:
                 yield from split(sentences)
 
-        job, self._alarm = self.job(reply), reply
-        _write_tone(job.track, tones.bell())
-        job.read(clauses())
+        task, self._urgent = self.task(reply), reply
+        _write_tone(task.track, tones.bell())
+        task.read(clauses())
 
     def just_said(self, words: str) -> bool:
         return normalise(words) in normalise(self.spoken())
 
     def warm(self) -> None:
         self._answerer.warm()
-        self._book.voice.warm()
+        self._voice.voice.warm()
 
     def spoken(self) -> str:
         """What the microphone may have heard of the speaker lately."""
         return " ".join(track.said(whole_clause=True) for track in self._audible)[-ECHO_CHARACTERS:]
 
     def close(self) -> None:
-        for job in list(self._jobs.values()):
-            self._drop(job, keep=False)
+        for task in list(self._tasks.values()):
+            self._drop(task, keep=False)
         self._answerer.close()
-        self._book.voice.close()
+        self._voice.voice.close()
 
-    def job(self, reply: int) -> ReplyTask:
-        if reply not in self._jobs:
+    def task(self, reply: int) -> ReplyTask:
+        if reply not in self._tasks:
             streaming = self.settings.tts.streaming
-            cover = self._one_moment if self.settings.turn.acknowledge_after_s else ""
-            self._jobs[reply] = ReplyTask(
-                reply, self._mixer.track(), self._book, streaming, self._faults, self._post, cover
+            filler = self._filler_text if self.settings.turn.acknowledge_after_s else ""
+            self._tasks[reply] = ReplyTask(
+                reply, self._mixer.track(), self._voice, streaming, self._faults, self._post, filler
             )
-        return self._jobs[reply]
+        return self._tasks[reply]
 
-    def _acknowledge(self, job: ReplyTask) -> None:
-        self._fillers[job.id] = track = self.cover()
-        self._audible = (track, job.track)
-
-    def cover(self) -> JitterBuffer:
+    def play_filler(self) -> JitterBuffer:
         """Say "One moment", ahead of any reply."""
-        track, text = self._mixer.track(), self._one_moment
+        track, text = self._mixer.track(), self._filler_text
 
         def write() -> None:
             with contextlib.suppress(Cancelled):
-                track.begin(text)
-                for chunk in self._book.offline(text, voice_works=True):
-                    track.write(chunk.pcm, chunk.rate)
-                track.end()
+                write_phrase(track, text, self._voice.offline(text, voice_works=True))
             track.finish()
 
         self._audible = (track,)
@@ -130,14 +123,24 @@ class ReplyController:
         start_thread("acknowledge", write, critical=False)
         return track
 
-    def _drop(self, job: ReplyTask, keep: bool) -> None:
-        del self._jobs[job.id]
-        job.stop()
-        if keep and job.exchange:
-            said = job.track.said()
-            self._answerer.remember(job.exchange, said.removesuffix(job.apology).strip())
-        for track in filter(None, (job.track, self._fillers.pop(job.id, None))):
+    def _drop(self, task: ReplyTask, keep: bool) -> None:
+        del self._tasks[task.id]
+        task.stop()
+        if keep and task.answer:
+            said = task.track.said()
+            self._answerer.remember(task.answer, said.removesuffix(task.apology).strip())
+        for track in filter(None, (task.track, self._fillers.pop(task.id, None))):
             self._mixer.remove(track)
+
+
+def _split_opener(stream: AnswerStream, answer: Answer) -> AnswerStream:
+    """A command's first words may be a cached phrase, which can play at once."""
+    with contextlib.closing(stream):
+        for item in stream:
+            if isinstance(item, Clause) and len(answer.clauses) == 1:
+                yield from map(Clause, with_opener(iter([item.text]), lambda: answer.kind == "command"))
+            else:
+                yield item
 
 
 def _write_tone(track: JitterBuffer, pcm: bytes) -> None:

@@ -1,13 +1,22 @@
-"""The threads that make one reply: one thinks ahead while the other speaks into the track."""
+"""Makes one reply on two threads: "think" reads the answer's stream, and "speak" writes its audio."""
 
-import contextlib
-import itertools
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 
-from device.answer.llm.history import Exchange
-from device.answer.responder import AnswerProgress
+from device.answer.llm.history import Answer
+from device.answer.stream import (
+    AnswerItem,
+    AnswerStream,
+    Clause,
+    Done,
+    Fallback,
+    Fragment,
+    Marker,
+    ToolRequest,
+    is_output,
+)
 from device.audio.jitter_buffer import JitterBuffer
 from device.backends.base import FaultSink, ReplySummary
 from device.messages.base import Post
@@ -15,250 +24,202 @@ from device.messages.errors import Cancelled, Fault, ServiceError
 from device.messages.replying import Failed, Finished, Part, Reached, Stage, WantsToAct
 from device.system.net.cancel import Cancel
 from device.system.workers.threads import start_thread
-from device.tts.base import AudioChunk, ReplyText, SynthesisSession, without_tags
+from device.tts.base import AudioChunk, without_tags
+from device.tts.failover import FailoverSynthesis, Speech, VoiceChange
 from device.tts.phrase_cache import CachedVoice
-from device.tts.text_queue import TextQueue
-from device.tts.timing import SynthesisTiming
 
 log = logging.getLogger(__name__)
 
-LONGEST_WHOLE_TEXT = 1000  # with `tts.streaming` off, a longer reply still goes in pieces
-COVER_UNDER_S = 2.0  # more sound than this in hand hides the load by itself
+FILLER_UNDER_S = 2.0  # with more audio buffered, nobody notices that a voice is loading
 
 
 class ReplyTask:
-    """`cover` is a fixed phrase, to fill the wait for a local voice to load."""
+    """Turns a stream of text into audio on a track, and posts its progress to the core.
+
+    `filler` is a fixed phrase to play while a fallback voice loads in the middle of the reply.
+    """
 
     def __init__(
         self,
         reply: int,
         track: JitterBuffer,
-        book: CachedVoice,
+        voice: CachedVoice,
         streaming: bool,
         faults: FaultSink,
         post: Post,
-        cover: str = "",
+        filler: str = "",
     ) -> None:
-        self.id, self.track = reply, track
-        self.exchange: Exchange | None = None
+        self.id, self.track, self.cancel = reply, track, Cancel()
+        self.answer: Answer | None = None  # None for an announcement or a ring
         self.apology = ""
-        self._book, self._streaming, self._faults, self._post = book, streaming, faults, post
-        self._cancel = Cancel()
-        self._writing = threading.Lock()
-        self._permit = threading.Semaphore(0)
+        self._voice, self._faults, self._post, self._filler = voice, faults, post, filler
+        self._synthesis = FailoverSynthesis(voice, streaming, self.cancel)
+        self._text = self._synthesis.text
+        self._track_lock, self._permit = threading.Lock(), threading.Semaphore(0)
         self._reached: set[Stage] = set()
-        self._script, self._timing = TextQueue(self._cancel), SynthesisTiming()
-        self._takes_fragments = streaming and book.voice.streams
-        self._cover, self._fed = cover, False
-        self._broke: Exception | None = None
-        self._reading: SynthesisSession | None = None
+        self._used_fragments = False
+        self._answer_error: Exception | None = None
 
-    def think(self, answer: Callable[[AnswerProgress], Iterator[str]]) -> None:
-        progress = AnswerProgress(
-            self._cancel,
-            on_token=lambda: self._reach(Stage.TOKEN),
-            may_act=self._may_act,
-            acted=lambda: self._post(Reached(self.id, Stage.TOOL_DONE)),
-            on_text=self.feed,
-            start_over=self._start_over,
-            on_pause=self._script.rest,
-            retract=self._retract,
-        )
+    def think(self, stream: AnswerStream) -> None:
+        """Speak an answer."""
 
-        def clauses() -> Iterator[str]:
-            for clause in answer(progress):
-                self._reach(Stage.CLAUSE)
-                yield clause
-            if done := self.exchange:
-                closes = done.closes or done.kind == "hint"
-                self._post(Finished(self.id, False if closes else done.expects_reply or None))
+        def consume() -> None:
+            with closing(stream):
+                for item in stream:
+                    self._on_item(item)
 
-        self.read(clauses())
+        self._start(consume)
 
     def read(self, clauses: Iterable[str]) -> None:
-        start_thread("think", self._write, clauses, critical=False)
-        start_thread("speak", self._speak, critical=False)
+        """Speak a given text."""
 
-    def feed(self, fragment: str) -> None:
-        """Speakable text as it is written, ahead of its clause and from the same thread."""
-        if self._takes_fragments:
-            self._fed = True
-            self._script.feed(fragment)
+        def consume() -> None:
+            for clause in clauses:
+                self._text.add(clause)
 
-    def synthesis_ms(self) -> dict[str, int]:
-        """So far; empty until the first chunk."""
-        return self._timing.ms(self._script.longest_wait_s)
-
-    def summary(self) -> ReplySummary:
-        said, timings, exchange = self.track.said(), self.synthesis_ms(), self.exchange
-        names = {"llm": exchange and exchange.provider, "tts": self._reading and self._reading.provider}
-        providers = {stage: name for stage, name in names.items() if name}
-        if not exchange:
-            return ReplySummary(said=said, providers=providers, timings_ms=timings)
-        return ReplySummary(exchange.kind, exchange.question, said, exchange.problem, providers, timings)
+        self._start(consume)
 
     def permit(self) -> None:
         self._permit.release()
 
     def stop(self) -> None:
-        self._cancel.fire()
-        self._script.wake()
+        self.cancel.fire()
+        self._text.wake()
         self._permit.release()
 
     def apologise(self, text: str, voice_works: bool) -> None:
+        """Stop making the reply, and end its track with a fixed phrase."""
+
         def write() -> None:
-            chunks = self._book.offline(text, voice_works)
-            with self._writing, contextlib.suppress(Cancelled):
-                self.track.end()
-                self.track.begin(text)
-                for chunk in chunks:
-                    self.track.write(chunk.pcm, chunk.rate)
-                self.track.end()
+            chunks = self._voice.offline(text, voice_works)
+            with self._track_lock, suppress(Cancelled):
+                write_phrase(self.track, text, chunks)
                 self.track.finish()
 
         self.apology = text
         self.stop()
         start_thread("apology", write, critical=False)
 
-    def _may_act(self, slow: bool) -> None:
-        self._script.rest()
-        self._post(WantsToAct(self.id, slow))
-        self._permit.acquire()  # the core answers with a Permit or a Drop, within the turn's own bounds
-        self._cancel.check()
+    def summary(self) -> ReplySummary:
+        said, timings, answer = self.track.said(), self._synthesis.timings_ms(), self.answer
+        names = {"llm": answer and answer.provider, "tts": self._synthesis.provider}
+        providers = {stage: name for stage, name in names.items() if name}
+        if not answer:
+            return ReplySummary(said=said, providers=providers, timings_ms=timings)
+        return ReplySummary(answer.kind, answer.query.text, said, answer.problem, providers, timings)
 
-    def _retract(self) -> None:
-        self._script.retract()
-        self.track.drop_unplayed()  # without the lock, which a writer holds while it waits for room
-        self._to_track(self.track.retract)
-        self.track.drop_unplayed()
+    def _start(self, write_text: Callable[[], None]) -> None:
+        def think() -> None:
+            try:
+                write_text()
+            except Cancelled:
+                pass
+            except Exception as error:
+                self._answer_error = error  # reported once the clauses before it have been spoken
+            self._text.end()
 
-    def _start_over(self) -> bool:
-        if not self._fed:
-            self._post(Reached(self.id, Stage.FALLBACK))
-        return not self._fed
+        start_thread("think", think, critical=False)
+        start_thread("speak", self._speak, critical=False)
+
+    def _on_item(self, item: AnswerItem) -> None:
+        if is_output(item):
+            self._reach(Stage.TOKEN)
+        match item:
+            case Fragment(text) if self._synthesis.takes_fragments:
+                self._used_fragments = True
+                self._text.feed(text)
+            case Clause(text):
+                self._reach(Stage.CLAUSE)
+                self._text.add(text)
+            case Marker.PAUSE:
+                self._text.pause()
+            case Marker.RETRACT:
+                self._text.retract()
+                self.track.drop_unplayed()  # without the lock, which a writer holds while it waits for room
+                with self._writing():
+                    self.track.retract()
+                self.track.drop_unplayed()
+            case ToolRequest(slow):
+                self._text.pause()
+                self._post(WantsToAct(self.id, slow))
+                self._permit.acquire()  # the core sends a Permit or a Drop, within the turn's own deadlines
+                self.cancel.check()
+            case Marker.TOOL_DONE:
+                self._post(Reached(self.id, Stage.TOOL_DONE))
+            case Fallback(error):
+                if self._used_fragments:
+                    raise error
+                self._post(Reached(self.id, Stage.FALLBACK))
+            case Done(follow_up):
+                self._post(Finished(self.id, follow_up))
+
+    def _speak(self) -> None:
+        try:
+            with closing(self._synthesis.run()) as items:
+                for item in items:
+                    if isinstance(item, VoiceChange):
+                        self._on_voice_change(item)
+                    else:
+                        self._write(item)
+            if self._answer_error:
+                self._fail(Part.LLM, self._answer_error)
+            else:
+                with self._writing():
+                    self.track.finish()
+        except Cancelled:
+            pass
+        except Exception as error:
+            self._fail(Part.TTS, error)
+
+    def _write(self, item: Speech) -> None:
+        if isinstance(item, AudioChunk):
+            self._reach(Stage.CHUNK)
+        with self._writing():
+            if self._text.stale:
+                return
+            if isinstance(item, AudioChunk):
+                self.track.write(item.pcm, item.rate)
+                return
+            self.track.end()
+            if text := without_tags(item.text).strip():
+                self.track.begin(text)
+
+    def _on_voice_change(self, change: VoiceChange) -> None:
+        self._post(Reached(self.id, Stage.FALLBACK))
+        if change is VoiceChange.FAILED_OVER:
+            with self._writing():
+                self.track.retract()
+        # Before the reply's first audio, the core decides on a filler.
+        elif self._filler and Stage.CHUNK in self._reached and self.track.buffered_s < FILLER_UNDER_S:
+            chunks = self._voice.offline(self._filler, voice_works=False)
+            with self._writing():
+                write_phrase(self.track, self._filler, chunks)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._track_lock:
+            self.cancel.check()
+            yield
 
     def _reach(self, stage: Stage) -> None:
         if stage not in self._reached:
             self._reached.add(stage)
             self._post(Reached(self.id, stage))
 
-    def _write(self, clauses: Iterable[str]) -> None:
-        try:
-            for clause in clauses:
-                self._script.add(clause)
-        except Cancelled:
-            pass
-        except Exception as error:
-            self._broke = error  # reported once the clauses before it have been spoken
-        self._script.end()
-
-    def _speak(self) -> None:
-        try:
-            with contextlib.closing(self._book.voice.reading(self._cancel)) as reading:
-                self._reading = reading
-                self._speak_all(reading)
-            if self._broke:
-                self._fail(Part.LLM, self._broke)
-            else:
-                self._to_track(self.track.finish)
-        except Cancelled:
-            pass
-        except Exception as error:
-            self._fail(Part.TTS, error)
-
-    def _speak_all(self, reading: SynthesisSession) -> None:
-        """When a voice fails, the next goes on from the clause that was not finished."""
-        errors: list[ServiceError] = []
-        while True:
-            if reading.cold:
-                self._post(Reached(self.id, Stage.FALLBACK))
-            try:
-                self._speak_script(reading)
-                return
-            except ServiceError as error:
-                self._cancel.check()
-                errors.append(error)
-                if not reading.give_way(error):
-                    raise errors[0] from None
-            self._post(Reached(self.id, Stage.FALLBACK))
-            self._script.rewind()
-            self._to_track(self.track.retract)
-            if reading.cold:
-                self._book.voice.warm()
-                self._cover_the_load()
-
-    def _cover_the_load(self) -> None:
-        """Until the reply has sound of its own, the core sees to that."""
-        if self._cover and Stage.CHUNK in self._reached and self.track.buffered_s < COVER_UNDER_S:
-            self._play(
-                [ReplyText(self._cover), *self._book.offline(self._cover, voice_works=False)], own=False
-            )
-
-    def _speak_script(self, reading: SynthesisSession) -> None:
-        script = self._script
-        if not (self._takes_fragments and reading.streams):
-            for clause in script.clauses() if self._streaming else _gathered(script):
-                self._speak_clause(clause, reading)
-            return
-        while True:
-            # A fixed opener is on disk, and plays while the voice waits for a whole sentence.
-            for clause in script.clauses(until=self._book.is_new):
-                self._speak_clause(clause, reading)
-            if script.done:
-                return
-            self._play(self._timing.watch(reading.stream(script.fragments())))
-            script.made_all()
-
-    def _speak_clause(self, clause: str, reading: SynthesisSession) -> None:
-        chunks = self._timing.watch(self._book.read(clause, reading))
-        self._play(itertools.chain([ReplyText(clause)], chunks if self._streaming else list(chunks)))
-
-    def _play(self, items: Iterable[ReplyText | AudioChunk], own: bool = True) -> None:
-        words = ""
-        for item in items:
-            if isinstance(item, AudioChunk):
-                self._reach(Stage.CHUNK)
-            elif own:
-                if words:
-                    self._script.made(words)
-                words = item.text
-            with self._writing:
-                self._cancel.check()
-                if own and self._script.stale:
-                    continue
-                if isinstance(item, AudioChunk):
-                    self.track.write(item.pcm, item.rate)
-                    continue
-                self.track.end()
-                if text := without_tags(item.text).strip():
-                    self.track.begin(text)
-        self._to_track(self.track.end)
-        self._script.made(words)
-
-    def _to_track(self, write: Callable[[], None]) -> None:
-        with self._writing:
-            self._cancel.check()
-            write()
-
     def _fail(self, part: Part, error: Exception) -> None:
-        if self._cancel.fired:
+        if self.cancel.fired:
             return
         if isinstance(error, ServiceError):
             self._faults.note(part, error)
             self._post(Failed(self.id, part, error.fault))
         else:
-            log.error("A reply broke", exc_info=error)
+            log.error("A reply failed with an internal error", exc_info=error)
             self._post(Failed(self.id, Part.INTERNAL, Fault.CRASHED))
 
 
-def _gathered(script: TextQueue) -> Iterator[str]:
-    text, retractions = "", script.retractions
-    for clause in script.clauses():
-        if retractions != script.retractions:
-            text, retractions = "", script.retractions
-        if len(text) + len(clause) > LONGEST_WHOLE_TEXT:
-            yield text
-            text = ""
-        text = f"{text} {clause}".strip()
-    if text and retractions == script.retractions:
-        yield text
+def write_phrase(track: JitterBuffer, text: str, chunks: Iterable[AudioChunk]) -> None:
+    track.end()
+    track.begin(text)
+    for chunk in chunks:
+        track.write(chunk.pcm, chunk.rate)
+    track.end()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from device.actions.household import turned_off
-from device.answer.intents.grammar import NEVER_MIND, STOP, Grammar, as_a_guess
+from device.answer.intents.grammar import NEVER_MIND, STOP, Grammar, Match, as_a_guess
 from device.answer.text import normalise
 from device.answer.transcript.confidence import continues, spoken_part, trust_in
 from device.answer.transcript.end_of_turn import shape_of
@@ -13,15 +13,28 @@ from device.backends.base import TextStore
 from device.messages.listening import Heard, Listen
 from device.settings.schema import Settings
 
-# Understood while something rings.
+# The commands that need no wake word while something rings.
 WITHOUT_WAKING = (STOP, NEVER_MIND, "snooze", "extend_timer", "cancel_timer", "cancel_alarm")
 
 
+class _CachedGrammar(Grammar):
+    """Keeps the latest match: the final transcript and the answerer usually ask about the same text."""
+
+    _latest: tuple[str, Match | None] = ("", None)
+
+    def match(self, text: str) -> Match | None:
+        if (latest := self._latest)[0] != text:
+            latest = self._latest = text, super().match(text)
+        return latest[1]
+
+
 def grammar_for(settings: Settings) -> Grammar:
-    return Grammar(settings.device.language, settings.commands.file, turned_off(settings))
+    return _CachedGrammar(settings.device.language, settings.commands.file, turned_off(settings))
 
 
 class TranscriptAnalyser:
+    """Makes a `Heard` event of each transcript, and stores its words."""
+
     def __init__(self, grammar: Grammar, texts: TextStore, wake_word: str, spoken: Callable[[], str]) -> None:
         self._grammar, self._texts, self._spoken = grammar, texts, spoken
         self.wake_word = wake_word
@@ -47,7 +60,7 @@ class TranscriptAnalyser:
                 number,
                 result.covers,
                 result.final,
-                shape_of(text, match is not None),
+                shape_of(text, match),
                 command=match is not None,
                 continues=continues(text),
                 echo=listen.overlaps and is_echo(text, self._spoken(), match, guided),

@@ -158,7 +158,7 @@ class _Reading(SocketSession[WebSocket]):
     voice: DoubaoVoice
 
     def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
-        meter = Meter(self.voice, "")
+        meter = Meter(self, "")
         yield from _Session(self.voice, meter).run(self, texts)
         meter.end()
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import date
 from typing import Any
 
@@ -13,12 +14,20 @@ from device.settings.schema import Language
 from device.settings.sections import NetworkSettings, TtsProvider
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint, HttpRefusal
-from device.tts.base import AudioChunk, SynthesisSession, Voice
-from device.tts.remote import HttpVoice
+from device.tts.base import AudioChunk
+from device.tts.remote import HttpVoice, Meter, RemoteSession, RemoteVoice
 
 log = logging.getLogger(__name__)
 
 URL = "https://api.openai.com/v1"
+
+
+def _say_with(voice: RemoteVoice, reading: RemoteSession, meter: Meter) -> Iterator[AudioChunk]:
+    """For the rest of a reply that began over HTTP."""
+    with closing(voice.reading(reading.cancel)) as own:
+        meter.renew()
+        yield from voice.say(own, meter)
+        meter.end()
 
 
 class OpenAiVoice(HttpVoice):
@@ -34,7 +43,7 @@ class OpenAiVoice(HttpVoice):
         # OpenAI's own tts-1 takes no instructions.
         self._model = settings.model or ("gpt-4o-mini-tts" if settings.style and self._at_vendor else "tts-1")
         self._retiring = retired.undated(self._model) in retired.SPEECH_MODELS
-        self._realtime: Voice | None = None
+        self._realtime: RemoteVoice | None = None
         if self._model.startswith("gpt-realtime"):
             self._realtime = self._through_realtime(self._model)
         elif self._is_shut_down:
@@ -48,7 +57,7 @@ class OpenAiVoice(HttpVoice):
         else:
             super().warm()
 
-    def reading(self, cancel: Cancel) -> SynthesisSession:
+    def reading(self, cancel: Cancel) -> RemoteSession:
         return self._realtime.reading(cancel) if self._realtime else super().reading(cancel)
 
     def close(self) -> None:
@@ -56,23 +65,25 @@ class OpenAiVoice(HttpVoice):
         if self._realtime:
             self._realtime.close()
 
-    def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
+    def say(self, reading: RemoteSession, meter: Meter) -> Iterator[AudioChunk]:
         try:
-            yield from self._realtime.speak(text, cancel) if self._realtime else super().speak(text, cancel)
+            yield from (
+                _say_with(self._realtime, reading, meter) if self._realtime else super().say(reading, meter)
+            )
         except HttpRefusal as refusal:
             if self._realtime or not (self._is_shut_down or (self._retiring and refusal.gone)):
                 raise
-            yield from self._switch(text, cancel, refusal)
+            yield from self._switch(reading, meter, refusal)
 
     @property
     def _is_shut_down(self) -> bool:
         return self._retiring and self._at_vendor and date.today() >= retired.SPEECH_API_ENDS
 
-    def _switch(self, text: str, cancel: Cancel, refusal: HttpRefusal) -> Iterator[AudioChunk]:
+    def _switch(self, reading: RemoteSession, meter: Meter, refusal: HttpRefusal) -> Iterator[AudioChunk]:
         """A refusal counts like the date, since the clock may be wrong or OpenAI behind a proxy."""
         voice = self._through_realtime(retired.VOICE)
         try:
-            for chunk in voice.speak(text, cancel):
+            for chunk in _say_with(voice, reading, meter):
                 if not self._realtime:
                     log.warning(
                         "%s is gone at %s, so %s speaks.", self._model, self.endpoint.host, retired.VOICE
@@ -86,12 +97,10 @@ class OpenAiVoice(HttpVoice):
             if self._realtime is not voice:
                 voice.close()
 
-    def _through_realtime(self, model: str) -> Voice:
+    def _through_realtime(self, model: str) -> RemoteVoice:
         from device.tts.providers.openai_realtime import RealtimeVoice
 
-        voice = RealtimeVoice(self.endpoint, replace(self.settings, model=model), self._network)
-        voice.patience_s = lambda: self.patience_s()  # the router replaces ours for each reply
-        return voice
+        return RealtimeVoice(self.endpoint, replace(self.settings, model=model), self._network)
 
     def _request(self, text: str) -> dict[str, Any]:
         settings = self.settings

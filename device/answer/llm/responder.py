@@ -1,0 +1,271 @@
+"""An LLM's answer: its words, its tool calls, and handing over to the strong model."""
+
+import json
+import re
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from device.actions.dialogue import Confirmation, Question, Refusal
+from device.actions.matching import bare
+from device.answer.intents.grammar import Match
+from device.answer.llm.chat_reply import ToolCall
+from device.answer.llm.history import Answer, ToolRound, well_formed
+from device.answer.llm.model import CompletionEnd, LanguageModel, Signal
+from device.answer.llm.prompt import Prompt
+from device.answer.speech.clauses import ClauseSplitter, split
+from device.answer.speech.filters import LatexFilter, LineFilter
+from device.answer.speech.speakable import Speakable
+from device.answer.stream import AnswerItem, Clause, Fragment, Marker, ToolRequest
+from device.answer.text import normalise, words_of
+from device.answer.tools.actions import ActionTools
+from device.answer.tools.arguments import read_arguments, tool_named
+from device.answer.tools.base import Tool, ToolProvider, ToolResult, longest_wait
+from device.answer.tools.checks import with_days_said, without_false_claim
+from device.messages.errors import Fault, ServiceError
+from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
+
+EARLY_S = 0.05  # give up just before the core's deadline, whose error would not name the provider
+MOST_TOOL_ROUNDS = 3
+MOST_CALLS = 8  # in one round
+FEWEST_WORDS = 3  # of a sentence that is spoken unfinished, when the model stalls
+HAND_OVER, MUTE = "ask_strong_model", "mute"
+HAND_OVER_TOOL = Tool(
+    HAND_OVER,
+    "Hand the question to a stronger model, which sees the conversation and answers in your place. "
+    "Call it at once, saying nothing, for reasoning, calculation or specialist knowledge.",
+    {"type": "object", "properties": {}, "required": []},
+)
+_ENDS_CLAUSE = re.compile(r"""[.!?…,;:。！？，；：]["'”’)）」*_]*\s*\Z""")
+
+
+class _Call(NamedTuple):
+    written: ToolCall
+    tool: Tool
+    args: dict[str, Any] | None  # None if they cannot be read
+
+
+class _Outcome(NamedTuple):
+    name: str
+    result: ToolResult
+    unmet: bool = False  # the call was meant to change something, and did not
+
+
+class LlmResponder:
+    """Answers with one LLM, and runs the tools that it calls."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        model: LanguageModel,
+        prompt: Prompt,
+        actions: ActionTools,
+        other_tools: Sequence[ToolProvider],
+        give_up_s: float,
+    ) -> None:
+        self._model, self._history, self._actions = model, prompt.history, actions
+        self._later_wait_s = longest_wait(settings)
+        self._first_wait_s = min(give_up_s, settings.turn.first_audio_timeout_s - EARLY_S)
+        listed = [(tool, provider) for provider in (actions, *other_tools) for tool in provider.tools()]
+        self._providers = {tool.name: provider for tool, provider in listed}
+        self._tools = {tool.name: tool for tool, _ in listed} | {HAND_OVER: HAND_OVER_TOOL}
+
+    def warm(self) -> None:
+        self._model.warm()
+
+    def close(self) -> None:
+        self._model.close()
+
+    def answer(self, answer: Answer, cancel: Cancel) -> Iterator[AnswerItem]:
+        untold: list[_Outcome] = []  # what the tools have done since the model last spoke
+        effects, spoke, strong, looping = _Effects(), False, False, False
+        for number in range(MOST_TOOL_ROUNDS + 1):
+            last = looping or number == MOST_TOOL_ROUNDS
+            may_hand_over = bool(self._model.chat.strong_model) and not strong
+            tools = [
+                one.as_openai() for one in self._tools.values() if may_hand_over or one.name != HAND_OVER
+            ]
+            wait_s = self._later_wait_s if number else self._first_wait_s
+            items = self._model.reply(answer, tools, not last, strong, cancel, wait_s)
+            if any(outcome.unmet for outcome in untold):
+                items = without_false_claim(items)
+            try:
+                words, ending = yield from _speech(items, answer, renew=strong)
+            except ServiceError as error:
+                if not answer.rounds:
+                    raise
+                # An apology would hide that a tool has run, so its result is spoken instead.
+                answer.problem, answer.provider_failed = error, True
+                yield ToolRequest()
+                break
+            if words:
+                spoke, untold = True, []
+            reply, calls = ToolRound(ending.recipient, words, ending.extra), [*map(self._read, ending.calls)]
+            if not calls or last:
+                answer.closing = None if calls else reply
+                if any(self._is_left_undone(call, effects) for call in calls):
+                    untold.append(_Outcome("", self._actions.failure("too many rounds.")))
+                break
+            if may_hand_over and any(call.tool is HAND_OVER_TOOL for call in calls):
+                strong, calls = True, [call for call in calls if call.tool is not HAND_OVER_TOOL]
+                reply = replace(reply, recipient=None)  # it is no longer what the server sent
+            outcomes = yield from self._run(calls[:MOST_CALLS], reply, effects, answer, cancel)
+            looping = bool(calls) and not outcomes
+            # A call that failed earlier has now had its second try.
+            untold = [one for one in untold if not ((one.result.failed or one.unmet) and outcomes)] + outcomes
+            if any(outcome.result.final for outcome in outcomes) or self._history.forgot(answer.query):
+                break
+            if strong:
+                yield ToolRequest(slow=True)
+        if not spoke and not untold:
+            cause = "The LLM's reply had nothing to say in it."
+            raise ServiceError(Fault.BAD_REPLY, cause, "If the model thinks first, raise llm.max_tokens.")
+        yield from _tell(untold, answer)
+
+    def _read(self, call: ToolCall) -> _Call:
+        """A tool that the model made up goes to the device's actions, whose error lists the real ones."""
+        name = tool_named(call.name, self._tools)
+        tool = self._tools.get(name) or Tool(name, "", {})
+        return _Call(call, tool, read_arguments(call.arguments, name, tool.parameters) if call.name else None)
+
+    def _is_left_undone(self, call: _Call, effects: "_Effects") -> bool:
+        tool = call.tool
+        return tool.name in self._tools and tool.has_effect and not effects.earlier(tool, call.args or {})
+
+    def _run(
+        self, calls: list[_Call], reply: ToolRound, effects: "_Effects", answer: Answer, cancel: Cancel
+    ) -> Generator[AnswerItem, None, list[_Outcome]]:
+        """Returns the outcomes of those calls that are not repeats."""
+        outcomes: list[_Outcome] = []
+        taken = self._history.call_ids() | {call.id for one in answer.rounds for call, _ in one.calls}
+        done: list[tuple[ToolCall, str]] = []
+        effects.round += 1
+        try:
+            for written, tool, args in calls:
+                yield ToolRequest(slow=not tool.ends_turn)
+                answer.kind, answer.closes = "tool", answer.closes or tool.name == MUTE
+                if args is not None and (earlier := effects.earlier(tool, args)):
+                    data = f"This call was already made, so it was not run again. Its result: {earlier.data}"
+                else:
+                    result = self._call(tool, args, answer, cancel)
+                    did_nothing = result.failed or isinstance(result.speech, Refusal | Question)
+                    changes = args is None or (tool.name in self._tools and tool.has_effect)
+                    outcomes.append(_Outcome(tool.name, result, unmet=did_nothing and changes))
+                    answer.problem = result.problem or answer.problem
+                    if tool.ends_turn and not result.failed:
+                        answer.home_asks = result.expects_reply
+                    data = result.data
+                    if args is not None:
+                        effects.add(tool, args, result)
+                done.append((well_formed(written, tool.name, args, taken), data))
+                yield Marker.TOOL_DONE
+        finally:  # if it is interrupted, the history still shows what was done
+            if done:
+                answer.rounds.append(replace(reply, calls=tuple(done)))
+        return outcomes
+
+    def _call(self, tool: Tool, args: dict[str, Any] | None, answer: Answer, cancel: Cancel) -> ToolResult:
+        if args is None:
+            return self._actions.failure("the call cannot be read. Give a name and a JSON object.")
+        provider, query = self._providers.get(tool.name, self._actions), answer.query
+        if tool.has_effect:
+            return provider.call(
+                tool.name, with_days_said(tool.name, args, query.text, query.earlier), cancel
+            )
+        # A read can do no harm, so made-up arguments are only pointed out.
+        known = tool.parameters.get("properties", {})
+        result = provider.call(tool.name, {key: args[key] for key in args if key in known}, cancel)
+        if made_up := sorted(args.keys() - known.keys()):
+            return replace(result, data=f"{result.data} Ignored arguments: {json.dumps(made_up)[:100]}")
+        return result
+
+
+class _Effects:
+    """What the tools have changed in one answer. Small models repeat a call whose result they have."""
+
+    def __init__(self) -> None:
+        self._done: list[tuple[int, str, dict[str, Any], ToolResult]] = []
+        self.round = 0
+
+    def add(self, tool: Tool, args: dict[str, Any], result: ToolResult) -> None:
+        """A call that was refused changed nothing, and may be tried again."""
+        if tool.has_effect and (result.final or not result.failed):
+            self._done.append((self.round, tool.name, _comparable(tool, args), result))
+
+    def earlier(self, tool: Tool, args: dict[str, Any]) -> ToolResult | None:
+        """In a later round, a call that only adds or leaves out a name is a repeat too."""
+        new = _comparable(tool, args)
+        for number, name, old, result in self._done:
+            differing = {key for key in old.keys() | new.keys() if old.get(key) != new.get(key)}
+            relabelled = differing == {"name"} and not (old.get("name") and new.get("name"))
+            if isinstance(result.speech, Question):  # it asked which one, and the name answers that
+                relabelled = False
+            if name == tool.name and (not differing or (relabelled and number < self.round)):
+                return result
+        return None
+
+
+def _comparable(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
+    whole = tool.defaults | args
+    if isinstance(whole.get("name"), str):
+        whole["name"] = bare(whole["name"])  # "Tea timer" is "tea"
+    return {key: normalise(value) if isinstance(value, str) else value for key, value in whole.items()}
+
+
+def _tell(untold: list[_Outcome], answer: Answer) -> Iterator[Clause]:
+    """The tools' own speech. A later "yes" counts only for a confirmation that the answer ends with."""
+    clauses = list(split(" ".join(dict.fromkeys(outcome.result.speech for outcome in untold))))
+    for name, result, _ in untold:
+        asked = result.speech
+        if isinstance(asked, Confirmation) and normalise("".join(clauses)).endswith(
+            normalise(" ".join(split(asked)))
+        ):
+            answer.asks, answer.closes = (Match(name, {}), asked), False
+    return map(Clause, clauses)
+
+
+def _speech(
+    items: Iterator[str | Signal | CompletionEnd], answer: Answer, renew: bool
+) -> Generator[AnswerItem, None, tuple[str, CompletionEnd]]:
+    """Turns one completion into speakable text. Returns its words, and how it ended."""
+    speakable, clauses, words, written = Speakable(), ClauseSplitter(), list[str](), ""
+    lines, formulas = LineFilter(), LatexFilter()
+
+    def give(text: str, flush: bool = False) -> Iterator[AnswerItem]:
+        text = formulas.feed(lines.feed(text, flush), flush)
+        if text := speakable.feed(text) + (speakable.flush() if flush else ""):
+            yield Fragment(text)
+        for clause in (*clauses.feed(text), *(clauses.flush() if flush else ())):
+            words.append(clause)
+            yield Clause(clause)
+
+    try:
+        for item in items:
+            if renew:  # the strong model may have used up the time to the first audio
+                renew = False
+                yield Marker.TOOL_DONE
+            if isinstance(item, CompletionEnd):
+                if item.calls:
+                    yield Marker.TOOL_CALLED
+                yield from give("", flush=True)
+                return " ".join(words), item
+            if isinstance(item, str):
+                written = (written + item)[-200:]
+                yield from give(item)
+            elif item is Signal.RETRACT:
+                yield Marker.RETRACT
+                del answer.clauses[max(0, len(answer.clauses) - len(words)) :]
+                speakable, clauses, words, written = Speakable(), ClauseSplitter(), [], ""
+                lines, formulas = LineFilter(), LatexFilter()
+            elif _ENDS_CLAUSE.search(written) or (
+                item is Signal.STALL and len(words_of(written)) >= FEWEST_WORDS
+            ):
+                written = ""
+                yield from give("", flush=True)
+                yield Marker.PAUSE
+    except ServiceError:
+        if _ENDS_CLAUSE.search(written):
+            yield from give("", flush=True)
+        raise
+    raise AssertionError("a completion ends with a CompletionEnd")

@@ -1,0 +1,77 @@
+"""Responders answer what is not a command. Each is asked in turn until one does."""
+
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+from device.answer.llm.history import Answer
+from device.answer.stream import AnswerItem, Clause, Fallback, ToolRequest, is_output
+from device.answer.tools.home_assistant import HomeAssistantAgent
+from device.messages.errors import ServiceError
+from device.system.net.cancel import Cancel
+from device.system.net.fallback_chain import FallbackChain
+
+
+class Responder(Protocol):
+    """An LLM, or Home Assistant."""
+
+    def answer(self, answer: Answer, cancel: Cancel) -> Iterator[AnswerItem]:
+        """Raises ServiceError only while no tool has run, so that a fallback never repeats an action."""
+
+    def warm(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class ResponderChain:
+    """The failover adapter for responders. `tool` is the Home Assistant that the LLMs can call, if any."""
+
+    def __init__(self, chain: FallbackChain[Responder], tool: HomeAssistantAgent | None) -> None:
+        self.chain, self._tool = chain, tool
+        self.home = tool  # gets the user's reply if Home Assistant has asked a question
+        self._services = {provider.service for provider in chain.all} | ({tool} if tool else set())
+
+    def warm(self) -> None:
+        best = self.chain.best.service
+        best.warm()
+        if self._tool and not isinstance(best, HomeAssistantAgent):
+            self._tool.warm()
+
+    def forget(self) -> None:
+        for service in self._services:
+            if isinstance(service, HomeAssistantAgent):
+                service.forget()
+
+    def close(self) -> None:
+        self.chain.close()
+        for service in self._services:
+            service.close()
+
+    def answer(self, answer: Answer, cancel: Cancel) -> Iterator[AnswerItem]:
+        errors: list[ServiceError] = []
+        for provider, _ in self.chain.in_turn():
+            if errors:
+                yield Fallback(errors[0])
+            service, answer.provider = provider.service, provider.name
+            self.home = service if isinstance(service, HomeAssistantAgent) else self._tool
+            began, latency_s, spoke = time.monotonic(), None, False
+            try:
+                for item in service.answer(answer, cancel):
+                    if latency_s is None and is_output(item):
+                        latency_s = time.monotonic() - began
+                    spoke |= isinstance(item, Clause)
+                    yield item
+                    if isinstance(item, ToolRequest):  # the wait for permission is not the provider's
+                        began = time.monotonic()
+            except ServiceError as error:
+                provider.failed(error)
+                if spoke:  # another model would not continue the same sentence
+                    raise
+                errors.append(error)
+                continue
+            if answer.problem and answer.provider_failed:
+                provider.failed(answer.problem)
+            else:
+                provider.served(latency_s)
+            return
+        raise errors[0]

@@ -1,0 +1,74 @@
+"""The device's own actions as tools."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from typing import Any
+
+from device.actions.base import Source
+from device.actions.dialogue import Confirmation, FinalRefusal
+from device.actions.registry import ActionRegistry
+from device.answer.phrases import Line, line
+from device.answer.tools.base import Tool, ToolResult, tool_wait
+from device.messages.errors import EarshotError
+from device.settings.schema import Settings
+from device.system.net.cancel import Cancel
+from device.system.workers.threads import start_thread
+
+log = logging.getLogger(__name__)
+
+MOST_RUNNING = 4  # a thread cannot be stopped, so this bounds those that hang
+
+
+class ActionTools:
+    """Runs the device's actions within a deadline, for an LLM or for a spoken command."""
+
+    def __init__(self, settings: Settings, actions: ActionRegistry) -> None:
+        self._actions, self._language, self._wait_s = actions, settings.device.language, tool_wait(settings)
+        self._slots = threading.Semaphore(MOST_RUNNING)
+
+    def tools(self) -> list[Tool]:
+        actions, functions = self._actions, (tool["function"] for tool in self._actions.tools())
+        return [
+            Tool(**one, has_effect=actions.has_effect(one["name"]), defaults=actions.defaults(one["name"]))
+            for one in functions
+        ]
+
+    def call(self, name: str, args: dict[str, Any], cancel: Cancel) -> ToolResult:
+        """An action cannot be interrupted, so it is awaited: the history must show what it did."""
+        result = self.run(name, lambda: self._actions.run(name, args, Source.LLM), Source.LLM)
+        # Only the user may answer a confirmation.
+        return (
+            replace(result, final=True) if isinstance(result.speech, Confirmation | FinalRefusal) else result
+        )
+
+    def run(self, name: str, action: Callable[[], str], source: Source) -> ToolResult:
+        done: Future[str] = Future()
+
+        def work() -> None:
+            try:
+                done.set_result(action())
+            except Exception as error:
+                done.set_exception(error)
+            finally:
+                self._slots.release()
+
+        if not self._slots.acquire(blocking=False):
+            log.warning("An action was not run, because %d earlier ones hang.", MOST_RUNNING)
+            return self.failure("the device is busy.", final=True)
+        start_thread("action", work, critical=False)
+        if not wait([done], self._wait_s).done:
+            log.warning("An action took over %g s. See llm.tool_timeout_s.", self._wait_s)
+            which = Line.UNSURE if self._actions.has_effect(name) else Line.TOO_SLOW
+            return self.failure("it timed out, and may have happened.", which, final=True)
+        try:
+            return ToolResult(done.result() or "Done.", done.result())
+        except EarshotError as error:
+            if source != Source.LLM:  # the cause is left out, as it may quote the user
+                log.warning("The command %s failed with %s.", name, type(error).__name__)
+            return self.failure(str(error))
+
+    def failure(self, error: str, say: Line = Line.FAILED, final: bool = False) -> ToolResult:
+        return ToolResult(f"Error: {error}", line(say, self._language), failed=True, final=final)
