@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 MAX_TEXT = 100_000  # characters in one stream
+LONGEST_S = 64  # of a stream's audio: above `turn.max_utterance_s` with its pre-roll
 _UNSPACED = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]")
 
 
@@ -24,11 +25,10 @@ def extend(settled: str, more: str) -> str:
     return join([settled, more])
 
 
-LONGEST_S = 64  # of a stream's audio: above `turn.max_utterance_s` with its pre-roll
-
-
 @dataclass(frozen=True)
 class Capabilities:
+    """How a recogniser's streams behave."""
+
     opens_early: bool  # a stream may be opened before speech and kept alive
     flush_ends_stream: bool  # after `flush`, more speech needs a new stream
     flush_after_ms: int  # the shortest pause at which `flush` is worth its cost
@@ -52,7 +52,10 @@ class Transcript:
 
 
 class RecognitionStream(ABC):
-    """One thread sends, another reads, and any may close. Failures raise ServiceError."""
+    """One utterance's audio in, and its transcripts out. Failures raise ServiceError.
+
+    One thread sends, another reads, and any may close.
+    """
 
     def expect(self, opening: str) -> None:  # noqa: B027
         """The audio will begin with these words, which the text may leave out."""
@@ -65,7 +68,7 @@ class RecognitionStream(ABC):
         """Ask for a final transcript that covers everything sent so far."""
 
     def finish(self) -> None:  # noqa: B027
-        """Insist on that final, at the cost of the stream, where `flush` may go unanswered."""
+        """Force that final by ending the stream, for a service that may not answer `flush`."""
 
     def keep_alive(self) -> None:  # noqa: B027
         """Keep an idle stream open without sending audio."""
@@ -80,11 +83,13 @@ class RecognitionStream(ABC):
 
 
 class Recogniser(ABC):
-    traits: Capabilities
+    """A speech-to-text provider, which opens a stream for each utterance."""
+
+    capabilities: Capabilities
 
     @property
     def cold(self) -> bool:
-        """Whether it stands by with its model not yet loaded."""
+        """Whether it is a fallback whose model is not loaded yet."""
         return False
 
     def start(self) -> None:  # noqa: B027
@@ -94,7 +99,7 @@ class Recogniser(ABC):
     def open(self) -> RecognitionStream:
         """Connect, within the provider's `connect_timeout_s`."""
 
-    def surprise_at(self, phrase: str, pcm: bytes) -> float | None:
+    def score_phrase(self, phrase: str, pcm: bytes) -> float | None:
         """How unlikely it is that this audio opens with the phrase, in nats.
 
         None if the recogniser cannot tell at once, and without the audio leaving the device.

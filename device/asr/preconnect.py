@@ -15,6 +15,8 @@ FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 1.0, 60.0
 
 
 class PreconnectedStream:
+    """Holds one idle stream, with keep-alives and with backoff after a failure."""
+
     def __init__(self, recogniser: Recogniser, on_state: Callable[[ServiceError | None], None]) -> None:
         self._recogniser, self._on_state = recogniser, on_state
         self._changed = threading.Condition()
@@ -30,13 +32,13 @@ class PreconnectedStream:
         with self._changed:
             if not self._started:
                 self._started = True
-                RestartableThread("asr-spare", self._run, self._mend).start()
+                RestartableThread("asr-preconnect", self._run, self._recover).start()
         if self._always:
             self._tried.wait(wait_s)
 
     def keep_open(self, on: bool) -> None:
         with self._changed:
-            self._always, self._wanted_until = on and self._recogniser.traits.opens_early, -inf
+            self._always, self._wanted_until = on and self._recogniser.capabilities.opens_early, -inf
             self._changed.notify_all()
         self.refill()
 
@@ -76,8 +78,8 @@ class PreconnectedStream:
             self._wanted_until = max(self._wanted_until, until)
             self._changed.notify_all()
 
-    def _mend(self) -> None:
-        """Its thread broke while busy, so a turn in `take` would wait in vain."""
+    def _recover(self) -> None:
+        """After a crash in a handshake, wake the turn that waits in `take`."""
         with self._changed:
             self._busy = False
             self._changed.notify_all()
@@ -94,12 +96,12 @@ class PreconnectedStream:
                     self._stale = False
                 if self._closed:
                     return
-                due = checked_at + self._recogniser.traits.keep_alive_s if stream else self._not_before
+                due = checked_at + self._recogniser.capabilities.keep_alive_s if stream else self._not_before
                 if not wanted or now < due:
                     self._changed.wait(min(due, self._wanted_until) - now if wanted else None)
                     continue
                 self._stream, self._busy = None, True
-            stream = self._tend(stream)
+            stream = self._refresh(stream)
             checked_at = time.monotonic()
             with self._changed:
                 self._stream, self._busy = stream, False
@@ -107,7 +109,7 @@ class PreconnectedStream:
                 self._changed.wait(0.05)  # a turn that waits in `take` goes first
             self._tried.set()
 
-    def _tend(self, stream: RecognitionStream | None) -> RecognitionStream | None:
+    def _refresh(self, stream: RecognitionStream | None) -> RecognitionStream | None:
         if stream:
             try:
                 while stream.read(0):

@@ -13,7 +13,7 @@ from device.messages.errors import Fault, ServiceError
 from device.settings.schema import Language
 
 _SAMPLES = {"en": "What time is it?", "zh": "现在几点了？"}
-SPARE_S = 3.0  # the audio comes faster than it could be spoken
+MARGIN_S = 3.0  # the audio comes faster than it could be spoken
 
 
 def _speech(language: Language) -> bytes:
@@ -39,16 +39,16 @@ def transcribe(
 ) -> tuple[Transcript, float]:
     """The same for given audio, once started. The text need cover only the first `speech` samples."""
     samples = len(pcm) // 2
-    traits = recogniser.traits
+    capabilities = recogniser.capabilities
     with closing(recogniser.open()) as stream, suppress(EOFError):
-        step = 2 * traits.packet_ms * PER_MS
+        step = 2 * capabilities.packet_ms * PER_MS
         for at in range(0, len(pcm), step):
             stream.send(pcm[at : at + step])
-            time.sleep(paced * traits.packet_ms / 1000)  # so that the time compares with a turn's
+            time.sleep(paced * capabilities.packet_ms / 1000)  # so that the time compares with a turn's
         began = time.monotonic()
         stream.flush()
         stream.finish()
-        deadline = began + max(SPARE_S, samples / RATE) + traits.final_timeout_s
+        deadline = began + max(MARGIN_S, samples / RATE) + capabilities.final_timeout_s
         while (left_s := deadline - time.monotonic()) > 0:
             if (result := stream.read(left_s)) and result.final and result.covers >= (speech or samples):
                 return result, time.monotonic() - began

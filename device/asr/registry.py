@@ -19,32 +19,34 @@ from device.settings.schema import Settings
 from device.settings.sections import AsrProvider
 from device.settings.walk import sections
 from device.system.models.store import ModelStore, local_recogniser, recognisers
+from device.system.net.endpoint import ProviderConfig
 from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
 from device.system.workers.lazy_model import LazyModel
 
+SHARE = 0.4  # of turn.first_audio_timeout_s, for a recogniser that has a fallback
+
 
 class LazyRecogniser(Recogniser):
-    def __init__(self, build: Callable[[], Recogniser], traits: Capabilities) -> None:
-        self.traits, self._standby = traits, LazyModel(build)
+    """A local fallback that is loaded at its first use."""
+
+    def __init__(self, build: Callable[[], Recogniser], capabilities: Capabilities) -> None:
+        self.capabilities, self._model = capabilities, LazyModel(build)
 
     @property
     def cold(self) -> bool:
-        return self._standby.cold
+        return self._model.cold
 
     def start(self) -> None:
-        self._standby.get().start()
+        self._model.get().start()
 
     def open(self) -> RecognitionStream:
-        return self._standby.get().open()
+        return self._model.get().open()
 
     def unload(self) -> None:
-        self._standby.unload()
+        self._model.unload()
 
     def close(self) -> None:
-        self._standby.close()
-
-
-SHARE = 0.4  # of turn.first_audio_timeout_s
+        self._model.close()
 
 
 def local_kind(table: AsrProvider, settings: Settings) -> type[LocalRecogniser]:
@@ -82,34 +84,30 @@ def recogniser_from(table: AsrProvider, settings: Settings, child: str, section:
             settings.commands.file,
             settings.device.language,
         )
-    build: Callable[..., Recogniser] = getattr(
-        import_module(f"device.asr.providers.{table.provider}"), ASR[table.provider].maker
-    )
-    return build(table, settings.device.language, settings.network, section)
+    module = import_module(f"device.asr.providers.{table.provider}")
+    build: Callable[[ProviderConfig[AsrProvider]], Recogniser] = getattr(module, ASR[table.provider].maker)
+    return build(ProviderConfig(table, settings.device.language, settings.network, section))
 
 
-def roster_for(settings: Settings, child: str) -> FallbackChain[Recogniser]:
+def recogniser_chain(settings: Settings, child: str) -> FallbackChain[Recogniser]:
     """The recogniser and its fallbacks. Nothing is loaded or connected."""
     listed = sections(settings.asr, "asr")
     if settings.asr.local_fallback and all(table.provider != "local" for table in listed.values()):
         listed["asr.local_fallback"] = AsrProvider()
     last = [*listed][-1]
-    return FallbackChain(
-        _provider(table, settings, child, section, section != last) for section, table in listed.items()
-    )
+    return FallbackChain(_provider(table, settings, child, at, at != last) for at, table in listed.items())
 
 
 def _provider(
-    table: AsrProvider, settings: Settings, child: str, section: str, backed: bool
+    table: AsrProvider, settings: Settings, child: str, section: str, has_fallback: bool
 ) -> Provider[Recogniser]:
     local, language = table.provider == "local", settings.device.language
-    share_s = SHARE * settings.turn.first_audio_timeout_s if backed and not local else None
+    share_s = SHARE * settings.turn.first_audio_timeout_s if has_fallback and not local else None
     limits = FallbackLimits.of(table.latency_budget_ms, share_s)
     table = replace(table, connect_timeout_s=min(table.connect_timeout_s, limits.give_up_s))
     build = partial(recogniser_from, table, settings, child, section)
-    service = (
-        LazyRecogniser(build, local_kind(table, settings).traits) if local and section != "asr" else build()
-    )
+    is_lazy = local and section != "asr"
+    service = LazyRecogniser(build, local_kind(table, settings).capabilities) if is_lazy else build()
     return Provider(
         service, table.provider, section, lambda: probe(service, language, section, paced=True)[1], limits
     )

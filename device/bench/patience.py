@@ -48,7 +48,9 @@ class PatienceRun:
         self._settings, self._vad, self._recogniser = settings, vad, recogniser
         self._analyser = TranscriptAnalyser(grammar_for(settings), TextStore(), "", lambda: "")
         # Text comes only when asked for, whatever the recogniser could do live. No wake word is needed.
-        self._policy = replace(Policy.of(settings, recogniser.traits.flush_after_ms, False), mode="open")
+        self._policy = replace(
+            Policy.of(settings, recogniser.capabilities.flush_after_ms, False), mode="open"
+        )
         self._endings: dict[str, list[TurnEnding]] = {patience: [] for patience in WAITS_MS}
         self._files: list[str] = []
 

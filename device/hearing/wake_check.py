@@ -23,7 +23,7 @@ TOO_LATE = 2 * RATE
 class WakeCheck:
     """Asks the recogniser about each peak of the wake word's score that falls short. For one thread.
 
-    One check runs at a time, on a thread of its own. `recogniser` is `Recogniser.surprise_at`.
+    One check runs at a time, on a thread of its own. `recogniser` is `Recogniser.score_phrase`.
     """
 
     def __init__(

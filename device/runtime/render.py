@@ -38,7 +38,7 @@ def narrate(settings: Settings, text: str, path: Path) -> float:
     with (
         wav_writer(path, RATE) as out,
         closing(voice_for(settings)) as voice,
-        closing(voice.reading(Cancel())) as reading,
+        closing(voice.session(Cancel())) as reading,
     ):
         for clause in clauses:
             out.writeframes(_at_rate(reading.speak(clause), RATE).tobytes())

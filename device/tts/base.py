@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
 
-from device.messages.errors import ServiceError
 from device.settings.schema import Language
 from device.system.net.cancel import Cancel
 
@@ -55,29 +54,32 @@ def languages_in_name(voice: str) -> tuple[Language, ...]:
 
 @dataclass(frozen=True)
 class AudioChunk:
+    """A piece of synthesised speech."""
+
     pcm: bytes  # whole mono signed 16-bit samples
     rate: int
 
 
 @dataclass(frozen=True)
 class ReplyText:
-    """The chunks that follow say roughly this. With no text, it only closes the words before it."""
+    """The words of the chunks that follow. An empty one only ends the words before it."""
 
     text: str
 
 
 class Voice(ABC):
+    """A text-to-speech provider. A subclass sets `identity` and implements `speak`."""
+
     identity: str  # differs whenever the sound would; the key of the phrase cache, so it holds no secret
     local = False  # it needs no network
     languages: tuple[Language, ...] = ("en", "zh")
-    streams = False  # its `Reading.stream` takes fragments of any size
+    streams = False  # its `SynthesisSession.stream` takes fragments of any size
     takes_tags = False  # it performs [laugh]
     crossfade_ms: int | None = None  # set if its clauses come with silence around them, to be joined
-    falling_back = False  # another voice speaks in its place
 
     @property
     def cold(self) -> bool:
-        """Whether it stands by with its model not yet loaded."""
+        """Whether it is a fallback whose model is not loaded yet."""
         return False
 
     def start(self) -> None:  # noqa: B027
@@ -90,7 +92,7 @@ class Voice(ABC):
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         """One clause, as it is made. Raises ServiceError, or Cancelled."""
 
-    def reading(self, cancel: Cancel) -> "SynthesisSession":
+    def session(self, cancel: Cancel) -> "SynthesisSession":
         """For the clauses of one reply. It opens nothing until it is used, and must be closed."""
         return SynthesisSession(self, cancel)
 
@@ -104,24 +106,9 @@ class Voice(ABC):
 class SynthesisSession:
     """One reply's use of a voice, from one thread. It owns that reply's socket, if there is one."""
 
-    provider = ""  # the name of the service that spoke last, where that is known
-
     def __init__(self, voice: Voice, cancel: Cancel) -> None:
         self.voice, self.cancel = voice, cancel
         self.first_chunk_timeout_s: Callable[[], float] = lambda: inf  # finite if a fallback is waiting
-
-    @property
-    def streams(self) -> bool:
-        return self.voice.streams
-
-    @property
-    def stands_in(self) -> bool:
-        """Whether a fallback has the present clause."""
-        return False
-
-    @property
-    def cold(self) -> bool:
-        return self.voice.cold
 
     def speak(self, text: str) -> Iterator[AudioChunk]:
         return self.voice.speak(text, self.cancel)
@@ -131,13 +118,6 @@ class SynthesisSession:
         for text in texts:
             yield ReplyText(text)
             yield from self.speak(text)
-
-    def follow(self, text: str) -> None:
-        """This clause of the reply was played from elsewhere."""
-
-    def fail_over(self, error: ServiceError) -> bool:
-        """After that failure, whether another voice will take what comes next."""
-        return False
 
     def close(self) -> None:
         """Give up the socket."""

@@ -22,7 +22,7 @@ def _pause_s(text: str) -> float:
 
 
 class Crossfader:
-    """Only the quiet ends overlap: one piece's decay with the next one's breath. Sound is never held back."""
+    """Joins clauses by overlapping only their quiet ends, so no speech is delayed."""
 
     def __init__(self, crossfade_ms: int) -> None:
         self._fade_s = crossfade_ms / 1000

@@ -8,8 +8,9 @@ from enum import Enum, auto
 
 from device.messages.errors import ServiceError
 from device.system.net.cancel import Cancel
-from device.tts.base import AudioChunk, ReplyText, SynthesisSession
+from device.tts.base import AudioChunk, ReplyText
 from device.tts.phrase_cache import CachedVoice
+from device.tts.router import RoutedSession
 from device.tts.text_queue import TextQueue
 
 LONGEST_WHOLE_TEXT = 1000  # with `tts.streaming` off, a longer reply still goes in pieces
@@ -30,13 +31,13 @@ class FailoverSynthesis:
     def __init__(self, voice: CachedVoice, streaming: bool, cancel: Cancel) -> None:
         self._voice, self._streaming, self._cancel = voice, streaming, cancel
         self.text = TextQueue(cancel)
-        self.takes_fragments = streaming and voice.voice.streams
-        self._reading: SynthesisSession | None = None
+        self.takes_fragments = streaming and voice.router.streams
+        self._session: RoutedSession | None = None
         self._chunks, self._first_s, self._longest_s, self._total_s = 0, 0.0, 0.0, 0.0
 
     @property
     def provider(self) -> str:
-        return self._reading.provider if self._reading else ""
+        return self._session.provider if self._session else ""
 
     def timings_ms(self) -> dict[str, int]:
         """Empty until the first chunk."""
@@ -54,43 +55,42 @@ class FailoverSynthesis:
     def run(self) -> Generator[Speech | VoiceChange, None, None]:
         """Until `text` ends. Raises the first voice's error if all fail, or Cancelled."""
         errors: list[ServiceError] = []
-        with closing(self._voice.voice.reading(self._cancel)) as reading:
-            self._reading = reading
+        with closing(self._voice.router.session(self._cancel)) as session:
+            self._session = session
             while True:
-                if reading.cold:
+                if session.cold:
                     yield VoiceChange.LOADING
                 try:
-                    yield from self._speak(reading)
+                    yield from self._speak(session)
                     return
                 except ServiceError as error:
                     self._cancel.check()
                     errors.append(error)
-                    if not reading.fail_over(error):
+                    if not session.fail_over(error):
                         raise errors[0] from None
                 self.text.rewind()
                 yield VoiceChange.FAILED_OVER
-                if reading.cold:
-                    self._voice.voice.warm()
+                if session.cold:
+                    self._voice.router.warm()
 
-    def _speak(self, reading: SynthesisSession) -> Iterator[Speech]:
+    def _speak(self, session: RoutedSession) -> Iterator[Speech]:
         text = self.text
-        if not (self.takes_fragments and reading.streams):
-            yield from self._speak_clauses(text.clauses() if self._streaming else _gathered(text), reading)
+        if not (self.takes_fragments and session.streams):
+            yield from self._speak_clauses(text.clauses() if self._streaming else _gathered(text), session)
             return
         while True:
             # A fixed opener is cached, and plays while the voice waits for a whole sentence.
-            yield from self._speak_clauses(text.clauses(until=self._voice.is_new), reading)
+            yield from self._speak_clauses(text.clauses(until=self._voice.is_new), session)
             if text.done:
                 return
-            yield from self._acknowledged(self._timed(reading.stream(text.fragments())))
+            yield from self._acknowledged(self._timed(session.stream(text.fragments())))
             text.made_all()
 
-    def _speak_clauses(self, clauses: Iterable[str], reading: SynthesisSession) -> Iterator[Speech]:
+    def _speak_clauses(self, clauses: Iterable[str], session: RoutedSession) -> Iterator[Speech]:
         for clause in clauses:
-            chunks = self._timed(self._voice.read(clause, reading))
-            yield from self._acknowledged(
-                itertools.chain([ReplyText(clause)], chunks if self._streaming else list(chunks))
-            )
+            chunks = self._timed(self._voice.read(clause, session))
+            items = itertools.chain([ReplyText(clause)], chunks if self._streaming else list(chunks))
+            yield from self._acknowledged(items)
 
     def _acknowledged(self, items: Iterable[Speech]) -> Iterator[Speech]:
         """Tells the queue which words have become audio, so that a fallback does not repeat them."""

@@ -19,6 +19,8 @@ _DOUBTFUL_MAGIC = {b"\xff\xfb": "MP3", b"\xff\xf3": "MP3", b"\xff\xe3": "MP3", b
 
 @dataclass(frozen=True)
 class PcmFormat:
+    """The layout of raw samples."""
+
     rate: int
     width: int = 2  # bytes
     channels: int = 1
@@ -56,7 +58,7 @@ class Pcm:
 
 
 class PcmBody:
-    """An HTTP body. Raises ValueError, naming what came instead, on anything but PCM or WAV."""
+    """Decodes an HTTP body of PCM or WAV. Anything else raises ValueError, which names what it was."""
 
     def __init__(self, content_type: str, rate: int) -> None:
         if _OTHER_TYPES.search(content_type):

@@ -13,7 +13,8 @@ from device.messages.bounds import pause_s
 from device.messages.errors import Cancelled, ServiceError
 from device.system.net.cancel import Cancel
 from device.system.store.files import as_service, write_atomically
-from device.tts.base import AudioChunk, SynthesisSession, Voice
+from device.tts.base import AudioChunk, Voice
+from device.tts.router import RoutedSession, VoiceRouter
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,11 @@ FOLDER = "phrases-v1"
 MOST_BYTES = 8 << 20
 LARGEST_BYTES = 1 << 20
 HEAD_BYTES = 44
+FIRST_RETRY_S, LONGEST_RETRY_S = 30.0, 3600.0
 
 
 class PhraseCache:
-    """Only fixed texts go in, so it holds nothing that anyone said."""
+    """One voice's fixed phrases as WAV files. It never holds what a user said."""
 
     def __init__(self, state_dir: Path, voice: str) -> None:
         self._folder, self._voice = state_dir / FOLDER, voice
@@ -62,34 +64,35 @@ class PhraseCache:
                 path.unlink()
 
 
-FIRST_RETRY_S, LONGEST_RETRY_S = 30.0, 3600.0
-
-
 class CachedVoice:
-    def __init__(self, voice: Voice, plain: Voice, cache: PhraseCache, fixed: Collection[str]) -> None:
-        self.voice = voice
-        self._plain, self._cache, self._fixed = plain, cache, fixed
+    """A voice whose fixed phrases come from the cache."""
+
+    def __init__(
+        self, router: VoiceRouter, last_resort: Voice, cache: PhraseCache, fixed: Collection[str]
+    ) -> None:
+        self.router = router
+        self._last_resort, self._cache, self._fixed = last_resort, cache, fixed
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
-        with closing(self.voice.reading(cancel)) as reading:
-            yield from self.read(text, reading)
+        with closing(self.router.session(cancel)) as session:
+            yield from self.read(text, session)
 
     def is_new(self, text: str, whole: bool) -> bool:
         """Whether a clause, or the start of one, is sure to be none of the fixed texts."""
         return text not in self._fixed if whole else not any(one.startswith(text) for one in self._fixed)
 
-    def read(self, text: str, reading: SynthesisSession) -> Iterator[AudioChunk]:
+    def read(self, text: str, session: RoutedSession) -> Iterator[AudioChunk]:
         if text not in self._fixed:
-            yield from reading.speak(text)
+            yield from session.speak(text)
             return
-        reading.follow(text)
-        if reading.stands_in:  # the cache is in another voice
-            yield from reading.speak(text)
+        session.follow(text)
+        if session.uses_fallback:  # the cache is in another voice
+            yield from session.speak(text)
         elif made := self._cache.get(text):
             yield made
         else:
             chunks = []
-            for chunk in reading.speak(text):
+            for chunk in session.speak(text):
                 chunks.append(chunk)
                 yield chunk
             self._cache.put(text, chunks)
@@ -98,8 +101,8 @@ class CachedVoice:
         """Never fails, and never waits for a network."""
         if made := self._cache.get(text):
             return [made]
-        own = voice_works and self.voice.local and not self.voice.falling_back
-        for voice in (self.voice, self._plain) if own else (self._plain,):
+        own = voice_works and self.router.local and not self.router.falling_back
+        for voice in (self.router, self._last_resort) if own else (self._last_resort,):
             try:
                 return list(voice.speak(text, Cancel()))
             except ServiceError as error:
@@ -110,7 +113,7 @@ class CachedVoice:
         failures = 0
         for text in texts:
             while not cancel.fired:
-                if not idle() or self.voice.falling_back:
+                if not idle() or self.router.falling_back:
                     cancel.wait(0.5)
                     continue
                 try:

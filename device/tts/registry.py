@@ -1,5 +1,6 @@
-"""Builds the voices that the settings name. Each is imported only when it is chosen."""
+"""Builds and probes the voices that the settings name. Each is imported only when it is chosen."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -8,48 +9,53 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.providers import TTS
 from device.settings.schema import Language, Settings
 from device.settings.sections import TtsProvider, TtsSettings
 from device.settings.walk import sections
 from device.system.models.store import ModelStore, piper_voice
 from device.system.net.cancel import Cancel
+from device.system.net.endpoint import ProviderConfig
 from device.system.net.fallback_chain import GAP_SHARE, FallbackChain, FallbackLimits, Provider
 from device.system.workers.lazy_model import LazyModel
+from device.system.workers.threads import start_timer
 from device.tts.base import AudioChunk, Voice, languages_in_name
-from device.tts.probe import probe
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.router import VoiceRouter
 
+SHARE = 0.4  # of turn.first_audio_timeout_s, for a voice that has a fallback
+_SAMPLES = {"en": "Hello there.", "zh": "你好。"}
+PROBE_TIMEOUT_S = 10.0
+
 
 class LazyVoice(Voice):
+    """A local fallback that is loaded at its first use."""
+
     local = True
-    identity = "piper, standing by"
+    identity = "piper, not loaded"
 
     def __init__(self, build: Callable[[], Voice], languages: tuple[Language, ...]) -> None:
-        self.languages, self._standby = languages, LazyModel(build)
+        self.languages, self._model = languages, LazyModel(build)
 
     @property
     def cold(self) -> bool:
-        return self._standby.cold
+        return self._model.cold
 
     def start(self) -> None:
-        self._standby.get().start()
+        self._model.get().start()
 
     def warm(self) -> None:
-        self._standby.warm()
+        self._model.warm()
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
-        return self._standby.get().speak(text, cancel)
+        return self._model.get().speak(text, cancel)
 
     def unload(self) -> None:
-        self._standby.unload()
+        self._model.unload()
 
     def close(self) -> None:
-        self._standby.close()
-
-
-SHARE = 0.4  # of turn.first_audio_timeout_s
+        self._model.close()
 
 
 def voice_from(table: TtsProvider, settings: Settings, section: str = "tts") -> Voice:
@@ -61,9 +67,9 @@ def voice_from(table: TtsProvider, settings: Settings, section: str = "tts") -> 
         voice: Voice = PiperVoice(ModelStore(settings.models).voice_file(name), table.speed)
     else:
         module = import_module(f"device.tts.providers.{table.provider}")
-        build: Callable[..., Voice] = getattr(module, TTS[table.provider].maker)
+        build: Callable[[ProviderConfig[TtsProvider]], Voice] = getattr(module, TTS[table.provider].maker)
         language = table.languages[0] if len(table.languages) == 1 else settings.device.language
-        voice = build(table, language, settings.network, section)
+        voice = build(ProviderConfig(table, language, settings.network, section))
     voice.languages = table.languages or voice.languages
     return voice
 
@@ -77,48 +83,44 @@ def voice_for(settings: Settings) -> VoiceRouter:
 def voice_with_fallbacks(settings: Settings) -> VoiceRouter:
     """For each language: the first table that names it, else the first that can speak it, else espeak-ng.
 
-    Behind that come the fallbacks that speak the language.
+    After it come the fallbacks that speak the language.
     """
     tts = settings.tts
     own = {"tts": tts} | {f"tts.voices.{number}": table for number, table in enumerate(tts.voices, 1)}
-    spare = {f"tts.fallback.{number}": table for number, table in enumerate(tts.fallback, 1)}
+    fallbacks = {f"tts.fallback.{number}": table for number, table in enumerate(tts.fallback, 1)}
     if tts.ends_in_piper:
-        spare["tts.local_fallback"] = TtsProvider(speed=tts.speed)
+        fallbacks["tts.local_fallback"] = TtsProvider(speed=tts.speed)
     ranked = [
-        _provider(table, settings, section, backed=bool(spare) or tts.local_fallback)
+        _provider(table, settings, section, has_fallback=bool(fallbacks) or tts.local_fallback)
         for section, table in sorted(own.items(), key=lambda pair: not pair[1].languages)
     ]
-    behind = [
-        _provider(table, settings, section, backed=section != [*spare][-1] or tts.local_fallback, spare=True)
-        for section, table in spare.items()
-    ]
+    last = "" if tts.local_fallback else next(reversed(fallbacks), "")
+    others = [_provider(table, settings, at, at != last, lazy=True) for at, table in fallbacks.items()]
 
-    def roster(language: Language) -> FallbackChain[Voice]:
-        first, rest = ([p for p in some if language in p.service.languages] for some in (ranked, behind))
-        plain = EspeakVoice(language, tts.speed)
-        check = partial(probe, plain, language, "tts")
-        robot = Provider[Voice](
-            plain, "espeak-ng", "tts.local_fallback", check, FallbackLimits(), last_resort=True
+    def chain(language: Language) -> FallbackChain[Voice]:
+        first, rest = ([p for p in some if language in p.service.languages] for some in (ranked, others))
+        voice = EspeakVoice(language, tts.speed)
+        check = partial(probe, voice, language, "tts")
+        espeak = Provider[Voice](
+            voice, "espeak-ng", "tts.local_fallback", check, FallbackLimits(), last_resort=True
         )
         listed = [first[0], *rest] if first else []
-        return FallbackChain([*listed, robot] if tts.local_fallback or not listed else listed)
+        return FallbackChain([*listed, espeak] if tts.local_fallback or not listed else listed)
 
-    return VoiceRouter(
-        {language: roster(language) for language in get_args(Language)}, settings.device.language
-    )
+    return VoiceRouter({one: chain(one) for one in get_args(Language)}, settings.device.language)
 
 
 def _provider(
-    table: TtsProvider, settings: Settings, section: str, backed: bool, spare: bool = False
+    table: TtsProvider, settings: Settings, section: str, has_fallback: bool, lazy: bool = False
 ) -> Provider[Voice]:
     local = table.provider == "piper"
-    share_s = SHARE * settings.turn.first_audio_timeout_s if backed and not local else None
+    share_s = SHARE * settings.turn.first_audio_timeout_s if has_fallback and not local else None
     limits = FallbackLimits.of(table.latency_budget_ms, share_s)
     if share_s:
         connect_s, gap_s = min(table.connect_timeout_s, limits.give_up_s), GAP_SHARE * table.chunk_timeout_s
         table = replace(table, connect_timeout_s=connect_s, chunk_timeout_s=gap_s)
     build = partial(voice_from, table, settings, section)
-    if local and spare:  # a built-in voice may not be on the disk yet
+    if local and lazy:  # a built-in voice may not be on the disk yet
         name = piper_voice(replace(settings, tts=TtsSettings(voice=table.voice)))
         languages = build().languages if name.endswith(".onnx") else languages_in_name(name)
         voice: Voice = LazyVoice(build, table.languages or languages)
@@ -137,3 +139,24 @@ def probes(settings: Settings) -> dict[str, Callable[[], str]]:
         return f"{table.provider} began to speak in {seconds * 1000:.0f} ms"
 
     return {at: partial(attempt, table, at) for at, table in sections(settings.tts, "tts").items()}
+
+
+def probe(voice: Voice, home: Language, section: str) -> float:
+    """The seconds to its first sound. The whole sample must come. Raises ServiceError."""
+    voice.start()
+    cancel, first_s = Cancel(), None
+    timer = start_timer(PROBE_TIMEOUT_S, cancel.fire)
+    began = time.monotonic()
+    try:
+        for chunk in voice.speak(_SAMPLES[home if home in voice.languages else voice.languages[0]], cancel):
+            if first_s is None and any(chunk.pcm):
+                first_s = time.monotonic() - began
+    except Cancelled:
+        cause = f"The voice did not finish two words in {PROBE_TIMEOUT_S:.0f} s."
+        raise ServiceError(Fault.TIMEOUT, cause, f"Check {section}.url and the network.") from None
+    finally:
+        timer.cancel()
+    if first_s is None:
+        fix = f"Check {section}.model and {section}.voice."
+        raise ServiceError(Fault.BAD_REPLY, "The voice sent no sound.", fix)
+    return first_s

@@ -1,36 +1,33 @@
-"""What the voices on a server share, and the voice that makes one POST for each clause."""
+"""Base classes for the voices on a server: over HTTP, or over a socket that stays open."""
 
 import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any, Literal
+from typing import Any, Generic, Protocol, TypeVar
 
-from device.messages.errors import Fault, ServiceError, UsageError
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, explanation
+from device.system.net.endpoint import Endpoint, ProviderConfig, Scheme, explanation, fault_in
 from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
+from device.system.net.preconnect import Preconnector
+from device.system.net.websocket import Closed, WebSocket
 from device.tts.base import AudioChunk, SynthesisSession, Voice, letters
 from device.tts.pcm_body import PcmBody
 
 FIRST_CHUNK_S = 30.0  # a server may be loading its model; a turn has its own, shorter deadline
 SPARE_AUDIO_S = 30  # a clause may last this long, and a second more for each character
+UNUSED_S = 60.0  # outlasts the longest utterance
+SHARED_IDLE_S = 170.0  # Azure closes at 180 s, and a NAT may silently drop a connection
 
 
-def own_server(
-    name: str,
-    section: str,
-    settings: TtsProvider,
-    scheme: Literal["ws", "http"],
-    port: int,
-    network: NetworkSettings,
-) -> Endpoint:
+def own_server(config: ProviderConfig[TtsProvider], name: str, scheme: Scheme, port: int) -> Endpoint:
     """The address of a service that has no public one."""
     example = f"{scheme}://HOST:{port}"
-    if not settings.url:
-        raise UsageError(f"{name} needs {section}.url.", f"Write it like {example}.")
-    return Endpoint.of(name, section, settings, scheme, example, network)
+    if not config.settings.url:
+        raise UsageError(f"{name} needs {config.section}.url.", f"Write it like {example}.")
+    return config.endpoint(name, scheme, example)
 
 
 class RemoteVoice(Voice):
@@ -43,14 +40,14 @@ class RemoteVoice(Voice):
         self.identity = repr((s.provider, address, s.model, s.voice, s.sample_rate, s.speed, s.style, *sound))
 
     @abstractmethod
-    def say(self, reading: Any, meter: "Meter") -> Iterator[AudioChunk]:
-        """Speak `meter.text`, with the kind of session that `reading` makes."""
+    def say(self, session: Any, watchdog: "AudioWatchdog") -> Iterator[AudioChunk]:
+        """Speak `watchdog.text`, with the kind of session that `session` makes."""
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
-        with closing(self.reading(cancel)) as reading:
-            yield from reading.speak(text)
+        with closing(self.session(cancel)) as session:
+            yield from session.speak(text)
 
-    def reading(self, cancel: Cancel) -> "RemoteSession":
+    def session(self, cancel: Cancel) -> "RemoteSession":
         return RemoteSession(self, cancel)
 
     @contextmanager
@@ -69,17 +66,17 @@ class RemoteSession(SynthesisSession):
 
     def speak(self, text: str) -> Iterator[AudioChunk]:
         if text.strip():
-            meter = Meter(self, text)
-            yield from self.voice.say(self, meter)
-            meter.end()
+            watchdog = AudioWatchdog(self, text)
+            yield from self.voice.say(self, watchdog)
+            watchdog.end()
 
 
-class Meter:
+class AudioWatchdog:
     """Bounds the waits for one text's audio, and its length."""
 
-    def __init__(self, reading: RemoteSession, text: str) -> None:
-        self._endpoint, self._gap_s = reading.voice.endpoint, reading.voice.settings.chunk_timeout_s
-        self.text, self._seconds, self._first_chunk_timeout_s = text, 0.0, reading.first_chunk_timeout_s
+    def __init__(self, session: RemoteSession, text: str) -> None:
+        self._endpoint, self._gap_s = session.voice.endpoint, session.voice.settings.chunk_timeout_s
+        self.text, self._seconds, self._first_chunk_timeout_s = text, 0.0, session.first_chunk_timeout_s
         self.renew()
 
     def renew(self) -> None:
@@ -95,18 +92,14 @@ class Meter:
         if chunk:
             self._seconds += len(chunk.pcm) / 2 / chunk.rate
             if self._seconds > SPARE_AUDIO_S + len(self.text):
-                raise self._error("sent far more audio than the text can fill")
+                raise self._endpoint.error(Fault.BAD_REPLY, "sent far more audio than the text can fill")
             yield chunk
             self.deadline = time.monotonic() + self._gap_s  # from now: the reader may have been held up
 
     def end(self) -> None:
         if not self._seconds and letters(self.text):
-            raise self._error(
-                "sent no audio", f"Check that {self._endpoint.section}.voice speaks this language."
-            )
-
-    def _error(self, did: str, fix: str = "") -> ServiceError:
-        return self._endpoint.error(Fault.BAD_REPLY, did, fix=fix)
+            fix = f"Check that {self._endpoint.section}.voice speaks this language."
+            raise self._endpoint.error(Fault.BAD_REPLY, "sent no audio", fix=fix)
 
 
 class HttpVoice(RemoteVoice):
@@ -114,9 +107,9 @@ class HttpVoice(RemoteVoice):
 
     route: str
 
-    def __init__(self, endpoint: Endpoint, settings: TtsProvider, network: NetworkSettings) -> None:
-        super().__init__(endpoint, settings)
-        self._pool = HttpPool(endpoint, network)
+    def __init__(self, endpoint: Endpoint, config: ProviderConfig[TtsProvider]) -> None:
+        super().__init__(endpoint, config.settings)
+        self._pool = HttpPool(endpoint, config.network)
 
     @abstractmethod
     def _request(self, text: str) -> dict[str, Any]: ...
@@ -127,17 +120,133 @@ class HttpVoice(RemoteVoice):
     def close(self) -> None:
         self._pool.close()
 
-    def say(self, reading: RemoteSession, meter: Meter) -> Iterator[AudioChunk]:
-        with (
-            self.explained(),
-            self._pool.post(self.route, self._request(meter.text), reading.cancel, meter.deadline) as reply,
-        ):
-            yield from self._read(reply, meter)
+    def say(self, session: RemoteSession, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
+        request, cancel = self._request(watchdog.text), session.cancel
+        with self.explained(), self._pool.post(self.route, request, cancel, watchdog.deadline) as reply:
+            yield from self._read(reply, watchdog)
 
-    def _read(self, reply: HttpExchange, meter: Meter) -> Iterator[AudioChunk]:
+    def _read(self, reply: HttpExchange, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         if "json" in reply.content_type:
-            said = explanation(reply.read_up_to(MAX_ERROR_BYTES, meter.deadline))
+            said = explanation(reply.read_up_to(MAX_ERROR_BYTES, watchdog.deadline))
             raise self.endpoint.error(Fault.BAD_REPLY, "sent JSON in place of audio", said)
         body = PcmBody(reply.content_type, self.settings.sample_rate)
-        while data := reply.read(meter.deadline):
-            yield from meter.passing(body.feed(data))
+        while data := reply.read(watchdog.deadline):
+            yield from watchdog.passing(body.feed(data))
+
+
+class _Socket(Protocol):
+    def receive(self, deadline: float) -> object: ...
+
+    def close(self) -> None: ...
+
+
+S = TypeVar("S", bound=_Socket)
+T = TypeVar("T")
+
+
+def _is_quiet(socket: _Socket) -> bool:
+    try:
+        return socket.receive(0) is None
+    except (ServiceError, EOFError):
+        return False
+
+
+def message_from(socket: WebSocket, endpoint: Endpoint, deadline: float) -> bytes | str | None:
+    message = socket.receive(deadline)
+    if isinstance(message, Closed):
+        usual = Fault.BAD_REQUEST if message.code in (1002, 1007, 1008) else Fault.UNREACHABLE
+        did = f"closed the connection (code {message.code})"
+        raise endpoint.error(fault_in(message.reason, usual), did, message.reason)
+    return message
+
+
+@contextmanager
+def handshake(socket: WebSocket, cancel: Cancel) -> Iterator[None]:
+    """Closes the socket if its first messages fail, or are cancelled."""
+    try:
+        with cancel.hook(socket.close):
+            yield
+    except BaseException:
+        socket.close()
+        cancel.check()
+        raise
+
+
+class SocketVoice(RemoteVoice, Generic[S]):
+    """A voice that speaks over a socket, which is connected ahead of its turn or kept from the last."""
+
+    def __init__(self, endpoint: Endpoint, config: ProviderConfig[TtsProvider], *sound: object) -> None:
+        super().__init__(endpoint, config.settings, *sound)
+        self.shared, self._keep_warm = config.settings.connection == "shared", config.network.keep_warm
+        self.preconnector = Preconnector(self.connect, _is_quiet, SHARED_IDLE_S if self.shared else UNUSED_S)
+
+    @abstractmethod
+    def _connect(self, cancel: Cancel) -> S: ...
+
+    def connect(self, cancel: Cancel) -> S:
+        with self.explained():
+            return self._connect(cancel)
+
+    def in_time(self, message: T | None) -> T:
+        if message is None:
+            raise self.endpoint.failure(TimeoutError())
+        return message
+
+    def warm(self) -> None:
+        if self._keep_warm:
+            self.preconnector.warm()
+
+    def session(self, cancel: Cancel) -> "SocketSession[S]":
+        return SocketSession(self, cancel)
+
+    def close(self) -> None:
+        self.preconnector.close()
+
+
+class SocketSession(RemoteSession, Generic[S]):
+    """One reply's use of a `SocketVoice`. It owns the socket until it is closed."""
+
+    voice: SocketVoice[S]
+
+    def __init__(self, voice: SocketVoice[S], cancel: Cancel) -> None:
+        super().__init__(voice, cancel)
+        self._socket: S | None = None  # only between requests, when nothing more can arrive on it
+        self._used = False
+
+    @contextmanager
+    def request(self, begin: Callable[[S], T]) -> Iterator[tuple[S, T]]:
+        """`begin` asks and reads the first answer. If a socket died while it waited, that is done again.
+
+        A socket whose request did not reach its end is dropped, so its late frames reach nobody.
+        """
+        self.cancel.check()
+        waiting, self._socket = self._socket or self.voice.preconnector.take(self.cancel), None
+        self._used = True
+        while True:
+            socket, begun = waiting or self.voice.connect(self.cancel), False
+            try:
+                with self.voice.explained(), self.cancel.hook(socket.close):
+                    first, begun = begin(socket), True
+                    yield socket, first
+                self.cancel.check()
+            except BaseException as error:
+                socket.close()
+                if not isinstance(error, ServiceError | EOFError):
+                    raise
+                if self.cancel.fired or isinstance(error, EOFError):
+                    raise Cancelled from None
+                if begun or not waiting or error.fault is not Fault.UNREACHABLE:
+                    raise
+                waiting = None
+            else:
+                self._socket = socket
+                return
+
+    def close(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket and self.voice.shared:
+            self.voice.preconnector.put(socket)
+        elif socket:
+            socket.close()
+        if self._used and self.cancel.fired:  # another speculative reply, or the next turn, will follow
+            self.voice.warm()

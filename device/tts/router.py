@@ -29,43 +29,41 @@ T = TypeVar("T", bound=ReplyText | AudioChunk)
 
 
 class VoiceRouter(Voice):
-    """Only the first voice of the device's language is loaded ahead. Any other loads when it is wanted."""
+    """A fallback chain of voices for each language. Only the device's own first voice is preloaded."""
 
-    def __init__(self, rosters: Mapping[Language, FallbackChain[Voice]], home: Language) -> None:
-        self.rosters = rosters
-        self.voices = {language: roster.first.service for language, roster in self.rosters.items()}
+    def __init__(self, chains: Mapping[Language, FallbackChain[Voice]], home: Language) -> None:
+        self.chains = chains
+        self.voices = {language: chain.first.service for language, chain in self.chains.items()}
         self.home = self.latest = home
-        self.identity = "; ".join(
-            f"{language} {v.identity} {v.crossfade_ms}" for language, v in self.voices.items()
-        )
+        self.identity = "; ".join(f"{code} {v.identity} {v.crossfade_ms}" for code, v in self.voices.items())
         self.local = self.voices[home].local
-        self._all = {provider for roster in self.rosters.values() for provider in roster.all}
+        self._all = {provider for chain in self.chains.values() for provider in chain.all}
 
     @property
     def streams(self) -> bool:  # type: ignore[override]
-        return _takes_all(roster.best for roster in self.rosters.values())
+        return _takes_all(chain.best for chain in self.chains.values())
 
     @property
-    def falling_back(self) -> bool:  # type: ignore[override]
-        roster = self.rosters[self.home]
-        return roster.best is not roster.first
+    def falling_back(self) -> bool:
+        chain = self.chains[self.home]
+        return chain.best is not chain.first
 
     def start(self) -> None:
         self.voices[self.home].start()
 
     def warm(self) -> None:
-        for provider in {self.rosters[self.home].best, self.rosters[self.latest].best}:
+        for provider in {self.chains[self.home].best, self.chains[self.latest].best}:
             provider.service.warm()
-        if all(roster.settled for roster in self.rosters.values()):
+        if all(chain.settled for chain in self.chains.values()):
             for provider in self._all:
                 provider.service.unload()
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
-        with closing(self.reading(cancel)) as reading:
-            yield from reading.speak(text)
+        with closing(self.session(cancel)) as session:
+            yield from session.speak(text)
 
-    def reading(self, cancel: Cancel) -> SynthesisSession:
-        return _Routed(self, cancel)
+    def session(self, cancel: Cancel) -> "RoutedSession":
+        return RoutedSession(self, cancel)
 
     def close(self) -> None:
         for provider in self._all:
@@ -79,29 +77,30 @@ def _takes_all(providers: Iterable[Provider[Voice]]) -> bool:
     return first.service.streams and not others
 
 
-class _Routed(SynthesisSession):
-    """It keeps to the voices that it began with until one fails, so no reply changes back halfway."""
+class RoutedSession(SynthesisSession):
+    """One reply's use of the router. It keeps its voices until one fails, so none changes back halfway."""
 
     def __init__(self, router: VoiceRouter, cancel: Cancel) -> None:
         super().__init__(router, cancel)
         self._router, self._language = router, router.home
-        self._chosen = {language: roster.best for language, roster in router.rosters.items()}
+        self._chosen = {language: chain.best for language, chain in router.chains.items()}
         self._speaking = self._language  # differs for a Chinese word in an English clause
-        self._readings: dict[Voice, SynthesisSession] = {}
-        self._seams: dict[Voice, Crossfader] = {}
+        self._sessions: dict[Voice, SynthesisSession] = {}
+        self._crossfaders: dict[Voice, Crossfader] = {}
         self._failed: list[Provider[Voice]] = []
         self._latencies: dict[Provider[Voice], float | None] = {}
         self._audible: set[Provider[Voice]] = set()
         self._asked_at = self._plays_until = -inf
         self._clause = self._before = ""
+        self.provider = ""  # the name of the one that spoke last
 
     @property
     def streams(self) -> bool:
         return _takes_all(self._chosen.values())
 
     @property
-    def stands_in(self) -> bool:
-        return self._chosen[self._language] is not self._router.rosters[self._language].first
+    def uses_fallback(self) -> bool:
+        return self._chosen[self._language] is not self._router.chains[self._language].first
 
     @property
     def cold(self) -> bool:
@@ -127,34 +126,36 @@ class _Routed(SynthesisSession):
                 yield without_tags(text)
 
         provider = self._use(self._language)
-        return self._watch(provider, self._readings[provider.service].stream(sent()), timed=False)
+        return self._watch(provider, self._sessions[provider.service].stream(sent()), timed=False)
 
     def follow(self, text: str) -> None:
+        """Note a clause, even one played from the cache: it sets the language of the next."""
         self._language = language_of(text, self._language)
         if text != self._clause:  # the same clause comes again when a fallback takes over
             self._before, self._clause = self._clause, text
 
     def fail_over(self, error: ServiceError) -> bool:
+        """Switch to the next voice. False if there is none."""
         self._failed.append(failed := self._chosen[self._speaking])
         failed.failed(error)
-        for language, roster in self._router.rosters.items():
+        for language, chain in self._router.chains.items():
             if self._chosen[language] is failed:
-                self._chosen[language] = roster.after(self._failed) or failed
+                self._chosen[language] = chain.after(self._failed) or failed
         return self._chosen[self._speaking] is not failed
 
     def close(self) -> None:
-        for reading in self._readings.values():
-            reading.close()
+        for session in self._sessions.values():
+            session.close()
         for provider, latency_s in self._latencies.items():
             provider.served(latency_s)
 
     def _use(self, language: Language) -> Provider[Voice]:
         self._speaking, provider = language, self._chosen[language]
-        if (voice := provider.service) not in self._readings:
-            self._readings[voice] = reading = voice.reading(self.cancel)
-            reading.first_chunk_timeout_s = partial(self._first_chunk_timeout_s, provider.limits.give_up_s)
+        if (voice := provider.service) not in self._sessions:
+            self._sessions[voice] = session = voice.session(self.cancel)
+            session.first_chunk_timeout_s = partial(self._first_chunk_timeout_s, provider.limits.give_up_s)
             if voice.crossfade_ms is not None:
-                self._seams[voice] = Crossfader(voice.crossfade_ms)
+                self._crossfaders[voice] = Crossfader(voice.crossfade_ms)
         return provider
 
     def _first_chunk_timeout_s(self, give_up_s: float) -> float:
@@ -166,9 +167,9 @@ class _Routed(SynthesisSession):
         text = (text if voice.takes_tags else without_tags(text)).strip()
         if letters(text):
             provider = self._use(language)
-            chunks = self._watch(provider, self._readings[voice].speak(text), timed=True)
-            seams = self._seams.get(voice)
-            yield from seams.join(text, chunks) if seams else chunks
+            chunks = self._watch(provider, self._sessions[voice].speak(text), timed=True)
+            crossfader = self._crossfaders.get(voice)
+            yield from crossfader.join(text, chunks) if crossfader else chunks
 
     def _watch(self, provider: Provider[Voice], items: Iterable[T], timed: bool) -> Iterator[T]:
         self._asked_at = time.monotonic()

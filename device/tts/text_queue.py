@@ -19,7 +19,7 @@ class _Clause(NamedTuple):
 
 
 class TextQueue:
-    """The clause is the unit. A voice that `streams` may also have the fragments that run ahead of it."""
+    """A bounded queue of clauses. A voice that `streams` can also read the fragments ahead of them."""
 
     def __init__(self, cancel: Cancel) -> None:
         self._cancel = cancel

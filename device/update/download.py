@@ -9,7 +9,7 @@ from device import __version__
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpExchange
 
@@ -36,7 +36,7 @@ def _from(position: int, url: str, network: NetworkSettings, end: float) -> Gene
     headers = {"User-Agent": f"earshot/{__version__}"} | ({"Range": f"bytes={position}-"} if position else {})
     for _ in range(MOST_REDIRECTS + 1):
         endpoint, cancel = endpoint_for(url, network), Cancel()
-        with closing(dial(endpoint, deadline(), cancel)) as wire:
+        with closing(open_connection(endpoint, deadline(), cancel)) as wire:
             reply = HttpExchange(endpoint, wire, cancel)
             reply.begin("" if endpoint.path.strip("/") else "/", headers, None, deadline())
             if 300 <= reply.status < 400 and (location := reply.header("Location")):

@@ -2,7 +2,7 @@ import pytest
 
 from device.answer.transcript.confidence import spoken_part
 from device.messages.listening import Shape
-from tests.runtime.test_reader import read
+from tests.backends.test_transcripts import read
 
 NOISE = """
 [BLANK_AUDIO]|[ Silence ]|(upbeat music)|*coughs*|♪ la la la ♪|<unk>|【音乐】|（掌声）|[Music] [Applause]

@@ -92,7 +92,7 @@ def test_a_final_covers_every_sample_and_interims_come_if_promised(server, build
     with closing(recogniser.open()) as stream:
         stream.send(b"")
         send(stream, audio)
-        if recogniser.traits.interims:
+        if recogniser.capabilities.interims:
             interim = read_until(stream, lambda t: t.interim)
             assert (interim.settled, interim.interim, interim.final) == ("", "几点了", False)
             assert interim.covers <= len(audio) // 2
@@ -143,7 +143,7 @@ def test_a_flush_ends_the_stream_only_if_the_traits_say_so(provider, server, bui
     recogniser = build()
     with closing(recogniser.open()) as stream:
         assert ask(stream).settled == "one"
-        if recogniser.traits.flush_ends_stream:
+        if recogniser.capabilities.flush_ends_stream:
             with pytest.raises(EOFError):
                 read_until(stream, never)
             with fails(Fault.BAD_REQUEST):
@@ -317,12 +317,12 @@ def test_close_wakes_a_blocked_reader_and_sender(provider, server, connect):
     stream = connect(connect_timeout_s=100)
     server.faults.stop_reading = True
     with ThreadPoolExecutor() as threads:
-        reader = threads.submit(read_until, stream, never)
+        analyser = threads.submit(read_until, stream, never)
         sender = threads.submit(flood, stream)
         wait_until(lambda: server.connections and not server.connections[0].is_reading())
         stream.close()
         stream.close()
-        assert isinstance(reader.exception(WAIT_S), EOFError)
+        assert isinstance(analyser.exception(WAIT_S), EOFError)
         assert provider == "openai" or isinstance(sender.exception(WAIT_S), ServiceError)
 
 

@@ -26,7 +26,7 @@ def folder():
 
 @pytest.mark.skipif(not SPEECH.is_dir(), reason="no speech clips")
 def test_the_child_hears_simplified_chinese_and_no_words_in_noise(folder):
-    worker = Worker("Whisper", "device.asr.engines.whisper", str(folder))
+    worker = Worker("Whisper", "device.asr.engines.whisper", str(folder), "", "zh")
 
     def hear(name):
         return worker.call({}, soundfile.read(SPEECH / name, dtype="int16")[0].tobytes(), 150)[0]

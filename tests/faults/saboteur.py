@@ -22,6 +22,7 @@ from device.system.board import panel
 from device.system.board.panel import Panel
 from tests.faults import chips
 
+ASR_COMMANDS = ("Listen", "Flush", "KeepListening", "StopListening")
 faults = json.loads(os.environ["FAULTS"])
 
 
@@ -134,7 +135,7 @@ pyaudio.PyAudio, Components.start, Panel.show = Card, hold_the_start, tell_the_l
 time.time = lambda real=time.time: real() + faults.get("clock_s", 0)
 trap(Silero, "__call__", "hearing")
 trap(Conversation, "step", "step")
-trap(AsrController, "carry_out", "loop")
-trap(ReplyController, "carry_out", "drop", lambda _, command: type(command).__name__ == "Drop")
+trap(AsrController, "handle", "loop", lambda _, command: type(command).__name__ in ASR_COMMANDS)
+trap(ReplyController, "handle", "drop", lambda _, command: type(command).__name__ == "Drop")
 threading.Thread(target=obey, args=(os.environ["FAULTS_PIPE"],), daemon=True).start()
 runpy.run_module("device", run_name="__main__")

@@ -16,7 +16,7 @@ from device.messages.errors import Fault, ServiceError
 from device.settings.schema import Settings
 from device.settings.sections import AsrProvider, NetworkSettings, ServiceSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpPool
 from device.system.net.protocols import azure as azure_frames
@@ -112,7 +112,7 @@ def test_an_http_reply(reply):
 def test_a_proxys_reply(reply):
     with raw_server(last_words(reply)) as place, refused_plainly():
         service = endpoint("http://service.invalid", NetworkSettings(proxy=f"http://{place}"))
-        dial(service, time.monotonic() + WAIT_S, Cancel()).close()
+        open_connection(service, time.monotonic() + WAIT_S, Cancel()).close()
         assert reply[9:10] == b"2" and len(reply) < 16_384
 
 

@@ -37,7 +37,7 @@ asr.DECODE_TIMEOUT_S *= 20
 conversation.TEXT_TIMEOUT_S *= 50
 piper.CLAUSE_TIMEOUT_S *= 20
 worker.LOAD_TIMEOUT_S *= 5
-asr.LocalRecogniser.traits = dataclasses.replace(asr.LocalRecogniser.traits, final_timeout_s=600)
+asr.LocalRecogniser.capabilities = dataclasses.replace(asr.LocalRecogniser.capabilities, final_timeout_s=600)
 import device.__main__
 """
 

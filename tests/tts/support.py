@@ -52,8 +52,8 @@ class Recorder(Voice):
 
 def router(voices, home):
     """By language, voices that have no fallback."""
-    rosters = {
+    chains = {
         voice: FallbackChain([Provider(voice, "", "tts", float, FallbackLimits())])
         for voice in voices.values()
     }
-    return VoiceRouter({language: rosters[voice] for language, voice in voices.items()}, home)
+    return VoiceRouter({language: chains[voice] for language, voice in voices.items()}, home)

@@ -11,7 +11,7 @@ import pytest
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.sections import NetworkSettings
 from device.system.net.cancel import Cancel
-from device.tts import remote, socket_voice
+from device.tts import remote
 from tests.system.net.support import KEY, WAIT_S, fails
 from tests.tts.support import TEXT, client, pcm, say
 from tools.emulators import tone, wait_until
@@ -64,13 +64,13 @@ def certificate(tmp_path_factory):
 @every
 def test_audio_arrives_whole_however_it_is_split(rig):
     rig.server.late_frames = True
-    with rig.client() as voice, closing(voice.reading(Cancel())) as reading:
+    with rig.client() as voice, closing(voice.session(Cancel())) as session:
         for split, text in ((None, TEXT), (333, 'Tom & <b>"Jerry"</b>'), (37, "Hi.")):
             rig.faults.split_bytes = split
-            chunks = list(reading.speak(text))
+            chunks = list(session.speak(text))
             assert pcm(chunks) == tone(text) and rig.server.texts[-1] == text
             assert all(chunk.rate == 24_000 and chunk.pcm and len(chunk.pcm) % 2 == 0 for chunk in chunks)
-        assert not list(reading.speak(" ")) and KEY not in voice.identity
+        assert not list(session.speak(" ")) and KEY not in voice.identity
 
 
 @over_http
@@ -143,10 +143,10 @@ def test_too_little_or_too_much_audio(rig, audio, words):
 
 @every
 def test_a_connection_that_died_while_idle_is_replaced(rig):
-    with rig.client() as voice, closing(voice.reading(Cancel())) as reading:
-        assert pcm(reading.speak(TEXT)) == tone(TEXT)
+    with rig.client() as voice, closing(voice.session(Cancel())) as session:
+        assert pcm(session.speak(TEXT)) == tone(TEXT)
         rig.server.drop_connections()
-        assert pcm(reading.speak("Next.")) == tone("Next.")
+        assert pcm(session.speak("Next.")) == tone("Next.")
     assert rig.server.texts == [TEXT, "Next."]
 
 
@@ -172,8 +172,8 @@ def test_a_socket_opens_early_and_serves_one_turn_unless_shared(rig, connection,
             voice.warm()
             voice.warm()
             wait_until(lambda: rig.server.open_connections == 1)
-            with closing(voice.reading(Cancel())) as reading:
-                assert [pcm(reading.speak(text)) for text in ("One.", "Two!")] == [tone("One.")] * 2
+            with closing(voice.session(Cancel())) as session:
+                assert [pcm(session.speak(text)) for text in ("One.", "Two!")] == [tone("One.")] * 2
             wait_until(lambda: rig.server.open_connections == (connection == "shared"))
     assert len(rig.server.connections) == opened
     wait_until(lambda: not rig.server.open_connections)
@@ -182,8 +182,8 @@ def test_a_socket_opens_early_and_serves_one_turn_unless_shared(rig, connection,
 @sockets
 def test_a_dropped_guess_leaves_a_socket_for_the_next(rig):
     with rig.client() as voice:
-        with closing(voice.reading(cancel := Cancel())) as reading:
-            list(reading.speak(TEXT))
+        with closing(voice.session(cancel := Cancel())) as session:
+            list(session.speak(TEXT))
             cancel.fire()
         wait_until(lambda: len(rig.server.connections) == 2)
         assert say(voice) == tone(TEXT) and len(rig.server.connections) == 2
@@ -192,7 +192,7 @@ def test_a_dropped_guess_leaves_a_socket_for_the_next(rig):
 @sockets
 @pytest.mark.parametrize("closer", ["client", "server"])
 def test_an_unused_socket_expires(rig, closer, monkeypatch):
-    monkeypatch.setattr(socket_voice, "UNUSED_S", 0.02 if closer == "client" else WAIT_S)
+    monkeypatch.setattr(remote, "UNUSED_S", 0.02 if closer == "client" else WAIT_S)
     rig.faults.idle_s = 0.05 if closer == "server" else None
     with rig.client() as voice:
         voice.warm()

@@ -17,9 +17,9 @@ from tests.tts.support import Recorder, client, router, say, table
 
 
 def read(voice, clauses):
-    with closing(voice.reading(Cancel())) as reading:
+    with closing(voice.session(Cancel())) as session:
         for clause in clauses:
-            list(reading.speak(clause))
+            list(session.speak(clause))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ class Dumb(Recorder):
 
 def test_a_voice_that_sends_only_silence_has_failed_and_leaves_no_phrase_behind(tmp_path):
     voice, cache = Dumb(), PhraseCache(tmp_path, "dumb")
-    book = CachedVoice(router({"en": voice, "zh": voice}, "en"), Recorder(), cache, {"Sorry."})
+    cached = CachedVoice(router({"en": voice, "zh": voice}, "en"), Recorder(), cache, {"Sorry."})
     with pytest.raises(ServiceError, match="only silence"):
-        list(book.speak("Sorry.", Cancel()))
-    assert any(book.offline("Sorry.", voice_works=True)[0].pcm)
+        list(cached.speak("Sorry.", Cancel()))
+    assert any(cached.offline("Sorry.", voice_works=True)[0].pcm)

@@ -94,10 +94,10 @@ class Listener(Voice):
 
 def read_aloud(clauses, language):
     voice = Listener(language)
-    roster = FallbackChain([Provider(voice, "listener", "tts", lambda: 0.0, FallbackLimits.of(1000, None))])
-    reading = VoiceRouter({"en": roster, "zh": roster}, language).reading(Cancel())
+    chain = FallbackChain([Provider(voice, "listener", "tts", lambda: 0.0, FallbackLimits.of(1000, None))])
+    session = VoiceRouter({"en": chain, "zh": chain}, language).session(Cancel())
     for clause in clauses:
-        list(reading.speak(clause))
+        list(session.speak(clause))
     return (" " if language == "en" else "").join(voice.read)
 
 

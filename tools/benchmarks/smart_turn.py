@@ -107,7 +107,7 @@ def silences(
     gaps = [(a.end, (resumed - a.end) // PER_MS) for (a, _), (_, resumed) in itertools.pairwise(voiced)]
     audio, start = (clip / 32768).astype(np.float32), max(0, voiced[0][0].start - PRE_ROLL)
     for end, ms in [*(gap for gap in gaps if gap[1] >= PAUSE_MS), (voiced[-1][0].end, None)]:
-        shape = words(audio[start : end + LocalRecogniser.traits.flush_after_ms * PER_MS])
+        shape = words(audio[start : end + LocalRecogniser.capabilities.flush_after_ms * PER_MS])
         yield Silence(ms, shape, smart_turn(audio[start : end + PAUSE_MS * PER_MS]))
 
 

@@ -46,7 +46,7 @@ def fires(settings: ListenSettings, clips: list[Samples], recogniser: Recogniser
     """The position of each wake. With a recogniser, doubtful ones get its second check."""
     word, stream = WakeWord(settings), np.concatenate([*clips, np.zeros(RATE, np.int16)])
     ring, wakes = RingBuffer(4 * RATE), []
-    check = WakeCheck(word, ring, recogniser.surprise_at if recogniser else lambda phrase, pcm: None)
+    check = WakeCheck(word, ring, recogniser.score_phrase if recogniser else lambda phrase, pcm: None)
     for at in range(0, len(stream), FRAME):
         ring.write(frame := stream[at : at + FRAME])
         if (ago := check.wakes(frame, ring.end)) is not None:

@@ -20,6 +20,9 @@ from device.system.net.endpoint import Endpoint, HttpRefusal, explanation, fault
 from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
 from device.system.net.sse import SseEvent, SseParser
 
+Messages = Sequence[dict[str, Any]]
+Tools = Sequence[dict[str, Any]]
+
 MORE_CALLS_S = 0.25  # some servers put a finish_reason on each of several calls
 _BROKEN_OFF = ("insufficient_system_resource", "aborted", "error")  # as a finish_reason
 _TOOLS = r"(tools|tool[ _-](use|call\w*|choice)|function[ _-]call\w*)"
@@ -76,8 +79,8 @@ class ChatClient:
 
     def stream(
         self,
-        messages: Sequence[dict[str, Any]],
-        tools: Sequence[dict[str, Any]],
+        messages: Messages,
+        tools: Tools,
         cancel: Cancel,
         first_timeout_s: float,
         strong: bool = False,
@@ -108,9 +111,7 @@ class ChatClient:
             cancel.check()
             yield replace(call, arguments=call.arguments or "{}")
 
-    def prompt_tokens(
-        self, messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]], strong: bool, wait_s: float
-    ) -> int:
+    def prompt_tokens(self, messages: Messages, tools: Tools, strong: bool, wait_s: float) -> int:
         """How long the server's chat template makes this prompt. 0 if it does not say."""
         model, deadline = self.model(strong), time.monotonic() + wait_s
         body = self._request(messages, tools, model) | self._optional[model] | self._settings.extra_body
@@ -125,9 +126,7 @@ class ChatClient:
             return int([chunk.usage for chunk in chunks if chunk.usage][-1]["prompt_tokens"])
         return 0
 
-    def _request(
-        self, messages: Sequence[dict[str, Any]], tools: Sequence[dict[str, Any]], model: str
-    ) -> dict[str, Any]:
+    def _request(self, messages: Messages, tools: Tools, model: str) -> dict[str, Any]:
         request: dict[str, Any] = {"messages": list(messages), "stream": True}
         if model:
             request["model"] = model

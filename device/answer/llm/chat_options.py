@@ -37,14 +37,14 @@ class ChatOptions:
 
     def __init__(self, fields: Fields, max_tokens: int) -> None:
         self.fields, self._tried, self._max_tokens = fields, [fields], max_tokens
-        self._guesses: Iterator[Fields] | None = None
+        self._blind_tries: Iterator[Fields] | None = None
 
     def retry(self, complaint: str) -> bool:
         """Moves on to the next set after a refusal. False if there is none."""
         if blamed := [name for name in self.fields if re.search(rf"\b{name}\b", complaint)]:
-            choices, self._guesses = iter([self._corrected(blamed, complaint)]), None
+            choices, self._blind_tries = iter([self._corrected(blamed, complaint)]), None
         else:
-            choices = self._guesses = self._guesses or self._guessed(self.fields)
+            choices = self._blind_tries = self._blind_tries or self._blind_choices(self.fields)
         if (fields := next((one for one in choices if one not in self._tried), None)) is None:
             return False
         self.fields = fields
@@ -63,7 +63,7 @@ class ChatOptions:
             return self._thinking(kept | effort) if effort or "high" in offered else kept
         return self._thinking(kept) if "thinking" in blamed and known else kept
 
-    def _guessed(self, fields: Fields) -> Iterator[Fields]:
+    def _blind_choices(self, fields: Fields) -> Iterator[Fields]:
         """The server named no field. With no effort at all a model thinks for long, so that comes last."""
         bare = {name: value for name, value in fields.items() if name in _LIMITS}
         if _EFFORT in fields:

@@ -57,6 +57,8 @@ class _Groq(msgspec.Struct):
 
 
 class ChatChunk(msgspec.Struct):
+    """One event of a streamed chat completion."""
+
     usage: Any = None
     choices: list[_Choice] | None = None
     error: Any = None

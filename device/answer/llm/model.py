@@ -3,14 +3,14 @@
 import logging
 import queue
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf
 from typing import Any
 
-from device.answer.llm.chat import ChatClient, PromptTooLong, ToolsRefused
+from device.answer.llm.chat import ChatClient, PromptTooLong, Tools, ToolsRefused
 from device.answer.llm.chat_reply import Completion, ToolCall
 from device.answer.llm.history import Answer, Message, Recipient
 from device.answer.llm.ollama import LOAD_S, PORT, OllamaLoader
@@ -24,14 +24,14 @@ from device.system.workers.threads import Thread
 
 log = logging.getLogger(__name__)
 
-Tools = Sequence[dict[str, Any]]
-
 PAUSE_S = 0.5  # or three usual gaps between tokens, if that is longer
 STALL_PAUSES = 3
 LOADING_AFTER_S = 2.0  # a request that is cancelled sooner was a speculative one
 
 
 class Signal(Enum):
+    """What a completion reports between its pieces of text."""
+
     PAUSE = auto()  # no text has come for a moment
     STALL = auto()  # nor for long
     RETRACT = auto()  # the text so far was reasoning
@@ -46,6 +46,10 @@ class CompletionEnd:
     recipient: Recipient
 
 
+ModelItem = str | Signal | CompletionEnd
+_RawItem = str | ToolCall | Signal | Completion
+
+
 class LanguageModel:
     """An LLM, with `llm.strong_model` beside it, and what has been learnt of each."""
 
@@ -55,7 +59,7 @@ class LanguageModel:
         is_ollama = settings.provider == "ollama" or (endpoint.port == PORT and settings.model)
         self.loader = OllamaLoader(endpoint, settings.model, network) if is_ollama else None
         self.without_tools: set[bool] = set()  # by `strong`
-        self._habits = {False: ReasoningStyle(), True: ReasoningStyle()}
+        self._styles = {False: ReasoningStyle(), True: ReasoningStyle()}
         self._loading: Thread | None = None
 
     def warm(self) -> None:
@@ -70,7 +74,7 @@ class LanguageModel:
 
     def reply(
         self, answer: Answer, tools: Tools, offer: bool, strong: bool, cancel: Cancel, wait_s: float
-    ) -> Iterator[str | Signal | CompletionEnd]:
+    ) -> Iterator[ModelItem]:
         """`offer` says whether to send the tools. Raises ServiceError, or Cancelled."""
         chat, deadline = self.chat, time.monotonic() + wait_s
         names = [tool["function"]["name"] for tool in tools]
@@ -91,13 +95,9 @@ class LanguageModel:
                     raise
 
     def _filtered(
-        self,
-        items: Iterator[str | ToolCall | Signal | Completion],
-        names: list[str],
-        strong: bool,
-        recipient: Recipient,
-    ) -> Iterator[str | Signal | CompletionEnd]:
-        thoughts, text_calls = ReasoningFilter(self._habits[strong]), TextCallParser(names)
+        self, items: Iterator[_RawItem], names: list[str], strong: bool, recipient: Recipient
+    ) -> Iterator[ModelItem]:
+        reasoning, text_calls = ReasoningFilter(self._styles[strong]), TextCallParser(names)
         calls: list[ToolCall] = []
         completion, spoke = Completion(), False
         for item in items:
@@ -106,17 +106,17 @@ class LanguageModel:
             elif isinstance(item, Completion):
                 completion = item
             elif isinstance(item, Signal):
-                yield text_calls.feed(thoughts.release()) + text_calls.release()
+                yield text_calls.feed(reasoning.release()) + text_calls.release()
                 yield item
             else:
-                text = thoughts.feed(item)
-                if thoughts.retracts:
-                    thoughts.retracts, text_calls, spoke = False, TextCallParser(names), False
+                text = reasoning.feed(item)
+                if reasoning.retracts:
+                    reasoning.retracts, text_calls, spoke = False, TextCallParser(names), False
                     yield Signal.RETRACT
                 if text := text_calls.feed(text):
                     spoke |= not text.isspace()
                     yield text
-        text = text_calls.feed(thoughts.finish(completion.ran_out))
+        text = text_calls.feed(reasoning.finish(completion.ran_out))
         rest, written = text_calls.finish(completion.ran_out)
         if completion.ran_out and not (spoke or (text + rest).strip() or written):
             raise self.chat.out_of_tokens()
@@ -127,7 +127,7 @@ class LanguageModel:
 
     def _stream(
         self, messages: list[Message], tools: Tools, strong: bool, cancel: Cancel, deadline: float
-    ) -> Generator[str | ToolCall | Signal | Completion, None, None]:
+    ) -> Generator[_RawItem, None, None]:
         """The reply is read on a thread of its own, so that a pause shows and a load outlives the turn."""
         request = _Request(self.chat, messages, tools, strong, deadline)
 
@@ -170,7 +170,7 @@ class _Request:
         if not self._detached:
             self._cancel.fire()
 
-    def items(self, cancel: Cancel) -> Iterator[str | ToolCall | Signal | Completion]:
+    def items(self, cancel: Cancel) -> Iterator[_RawItem]:
         """The queue is bounded by the limit on a reply's size."""
         first_at = last_at = 0.0
         count, due = 0, list[tuple[float, Signal]]()

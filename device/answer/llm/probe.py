@@ -6,8 +6,9 @@ from contextlib import closing
 
 from device.actions.household import turned_off
 from device.actions.registry import household_tools
+from device.answer.llm.chat import Tools
 from device.answer.llm.history import Answer, Query, ToolRound, well_formed
-from device.answer.llm.model import CompletionEnd, LanguageModel, Signal, Tools
+from device.answer.llm.model import CompletionEnd, LanguageModel, Signal
 from device.answer.llm.prompt import Prompt
 from device.answer.llm.responder import HAND_OVER_TOOL
 from device.answer.tools.arguments import tool_named
@@ -80,7 +81,7 @@ class _Probe:
         messages = self._prompt.messages(answer, None, True)
         count, wait_s = self.model.chat.prompt_tokens, self._settings.turn.first_audio_timeout_s
         whole = count(messages, tools, strong, wait_s)
-        # No tokenizer is that thrifty, so a lower count is made up or leaves out what was cached.
+        # No tokenizer is that efficient, so a lower count is made up or leaves out what was cached.
         is_true = whole > len(messages[0]["content"]) / 10
         # A second prompt would push the real one out of the server's cache, so it is sent only in doubt.
         is_short = whole < len(json.dumps([messages, tools], ensure_ascii=False)) / 5

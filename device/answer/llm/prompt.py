@@ -35,13 +35,15 @@ def system_prompt(language: Language) -> str:
 
 
 class PromptMemory(Protocol):
+    """The remembered facts that a prompt draws on."""
+
     def context(self, question: str, budget: int) -> str: ...
 
     def recall(self, question: str) -> list[str]: ...
 
 
 class Prompt:
-    """Shares `llm.context_budget`. The shares are fixed, so that the facts never move the history's start."""
+    """Builds a request's messages. Fixed shares of `llm.context_budget` keep the history's start stable."""
 
     def __init__(self, settings: Settings, memory: PromptMemory | None) -> None:
         llm, language = settings.llm, settings.device.language

@@ -46,12 +46,12 @@ class ReasoningStyle:
 
 
 class ReasoningFilter:
-    """The filter for one reply. Text that may be reasoning is held until a closing tag, or the end, tells."""
+    """Removes reasoning from one reply. Doubtful text is held until a closing tag, or the end."""
 
-    def __init__(self, habit: ReasoningStyle) -> None:
-        self._habit, self._buffer, self._held = habit, "", ""
-        self._holding = habit.thinks
-        self._judging = not habit.thinks and not habit.trusted
+    def __init__(self, style: ReasoningStyle) -> None:
+        self._style, self._buffer, self._held = style, "", ""
+        self._holding = style.thinks
+        self._judging = not style.thinks and not style.trusted
         self._end: re.Pattern[str] | None = None  # of the reasoning that is being skipped
         self._tagged = self._gave = False
         self.unopened = False  # a closing tag came first
@@ -92,10 +92,10 @@ class ReasoningFilter:
     def finish(self, ran_out: bool) -> str:
         """What was held, unless the tokens ran out in what looked like reasoning."""
         if ran_out and self._holding:
-            self._habit.thinks = False  # or a long answer would never be heard
+            self._style.thinks = False  # or a long answer would never be heard
             return ""
         if self._held.strip() or self._gave or self.unopened:
-            self._habit.note(self.unopened)
+            self._style.note(self.unopened)
         return self._held + ("" if self._end else self._buffer)
 
     def _give(self, text: str) -> str:

@@ -11,7 +11,7 @@ from device.actions.matching import bare
 from device.answer.intents.grammar import Match
 from device.answer.llm.chat_reply import ToolCall
 from device.answer.llm.history import Answer, ToolRound, well_formed
-from device.answer.llm.model import CompletionEnd, LanguageModel, Signal
+from device.answer.llm.model import CompletionEnd, LanguageModel, ModelItem, Signal
 from device.answer.llm.prompt import Prompt
 from device.answer.speech.clauses import ClauseSplitter, split
 from device.answer.speech.filters import LatexFilter, LineFilter
@@ -83,9 +83,7 @@ class LlmResponder:
         for number in range(MOST_TOOL_ROUNDS + 1):
             last = looping or number == MOST_TOOL_ROUNDS
             may_hand_over = bool(self._model.chat.strong_model) and not strong
-            tools = [
-                one.as_openai() for one in self._tools.values() if may_hand_over or one.name != HAND_OVER
-            ]
+            tools = [t.as_openai() for t in self._tools.values() if may_hand_over or t is not HAND_OVER_TOOL]
             wait_s = self._later_wait_s if number else self._first_wait_s
             items = self._model.reply(answer, tools, not last, strong, cancel, wait_s)
             if any(outcome.unmet for outcome in untold):
@@ -170,9 +168,8 @@ class LlmResponder:
             return self._actions.failure("the call cannot be read. Give a name and a JSON object.")
         provider, query = self._providers.get(tool.name, self._actions), answer.query
         if tool.has_effect:
-            return provider.call(
-                tool.name, with_days_said(tool.name, args, query.text, query.earlier), cancel
-            )
+            args = with_days_said(tool.name, args, query.text, query.earlier)
+            return provider.call(tool.name, args, cancel)
         # A read can do no harm, so made-up arguments are only pointed out.
         known = tool.parameters.get("properties", {})
         result = provider.call(tool.name, {key: args[key] for key in args if key in known}, cancel)
@@ -216,17 +213,16 @@ def _comparable(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
 def _tell(untold: list[_Outcome], answer: Answer) -> Iterator[Clause]:
     """The tools' own speech. A later "yes" counts only for a confirmation that the answer ends with."""
     clauses = list(split(" ".join(dict.fromkeys(outcome.result.speech for outcome in untold))))
+    spoken = normalise("".join(clauses))
     for name, result, _ in untold:
         asked = result.speech
-        if isinstance(asked, Confirmation) and normalise("".join(clauses)).endswith(
-            normalise(" ".join(split(asked)))
-        ):
+        if isinstance(asked, Confirmation) and spoken.endswith(normalise(" ".join(split(asked)))):
             answer.asks, answer.closes = (Match(name, {}), asked), False
     return map(Clause, clauses)
 
 
 def _speech(
-    items: Iterator[str | Signal | CompletionEnd], answer: Answer, renew: bool
+    items: Iterator[ModelItem], answer: Answer, renew: bool
 ) -> Generator[AnswerItem, None, tuple[str, CompletionEnd]]:
     """Turns one completion into speakable text. Returns its words, and how it ended."""
     speakable, clauses, words, written = Speakable(), ClauseSplitter(), list[str](), ""

@@ -58,7 +58,7 @@ _ANSWER_KEYS = ("answer", "response", "reply", "content", "text", "message")
 
 
 class TextCallParser:
-    """The filter for one reply. `names` are the tools that the model may call."""
+    """Separates one reply's speech from tool calls written as text. `names` are the tools on offer."""
 
     def __init__(self, names: Collection[str]) -> None:
         self._names, self._buffer = names, ""

@@ -103,6 +103,8 @@ def _is_break(mark: str, before: str, after: str, eager: bool) -> bool:
 
 
 class ClauseSplitter:
+    """Cuts streamed text into clauses."""
+
     def __init__(self) -> None:
         self._reset()
 

@@ -26,7 +26,7 @@ _COMMAND = re.compile(r"\^?\\([A-Za-z]*)")
 
 
 class LatexFilter:
-    """A command is held until its arguments are whole. Braces and `$$` are never speech."""
+    """Converts LaTeX to plain text, holding each command until its arguments are complete."""
 
     def __init__(self) -> None:
         self._held = ""
@@ -123,7 +123,7 @@ def _may_be_label(text: str) -> bool:
 
 
 class LineFilter:
-    """Only a line that begins as code or a label does, or that follows code, is held until its end."""
+    """Drops lines of code and role labels. Only a line that may be one is held until its end."""
 
     def __init__(self) -> None:
         self._held = ""

@@ -58,6 +58,8 @@ def _in_word(char: str) -> bool:
 
 
 class Speakable:
+    """A streaming filter that leaves only the text to read aloud."""
+
     def __init__(self) -> None:
         self._reset()
 

@@ -39,10 +39,8 @@ class ActionTools:
     def call(self, name: str, args: dict[str, Any], cancel: Cancel) -> ToolResult:
         """An action cannot be interrupted, so it is awaited: the history must show what it did."""
         result = self.run(name, lambda: self._actions.run(name, args, Source.LLM), Source.LLM)
-        # Only the user may answer a confirmation.
-        return (
-            replace(result, final=True) if isinstance(result.speech, Confirmation | FinalRefusal) else result
-        )
+        final = isinstance(result.speech, Confirmation | FinalRefusal)  # only the user may confirm
+        return replace(result, final=True) if final else result
 
     def run(self, name: str, action: Callable[[], str], source: Source) -> ToolResult:
         done: Future[str] = Future()
@@ -64,7 +62,7 @@ class ActionTools:
             which = Line.UNSURE if self._actions.has_effect(name) else Line.TOO_SLOW
             return self.failure("it timed out, and may have happened.", which, final=True)
         try:
-            return ToolResult(done.result() or "Done.", done.result())
+            return ToolResult(str(done.result() or "Done."), done.result())  # the speech keeps its subclass
         except EarshotError as error:
             if source != Source.LLM:  # the cause is left out, as it may quote the user
                 log.warning("The command %s failed with %s.", name, type(error).__name__)

@@ -7,10 +7,10 @@ from typing import Any
 from device.actions.schedule.days import take_days
 from device.answer.intents.clock_times import without_repeat
 from device.answer.intents.free_text import names_a_day
-from device.answer.llm.model import CompletionEnd, Signal
+from device.answer.llm.model import CompletionEnd, ModelItem, Signal
 from device.answer.text import words_of
 
-_OWNS_UP = re.compile(
+_ADMITS_FAILURE = re.compile(
     r"(?i)sorry|apolog|unfortunately|n['’]t (?!worry|forget)\w|\bno (?!problem|worries|need)\w+\W"
     r"|\b(?:not|nothing|cannot|unable|only|fail\w*|error|wrong|full)\W"
     r"|[?？]|抱歉|无法|失败|出错|未能|没有|没能|不[能行了到支]|只能"
@@ -18,10 +18,8 @@ _OWNS_UP = re.compile(
 _SENTENCE_END = re.compile(r"[.!]\s|[。！\n]")
 
 
-def without_false_claim(
-    items: Iterator[str | Signal | CompletionEnd],
-) -> Iterator[str | Signal | CompletionEnd]:
-    """Leaves out a reply's words, unless its first sentence owns up or asks something."""
+def without_false_claim(items: Iterator[ModelItem]) -> Iterator[ModelItem]:
+    """Leaves out a reply's words, unless its first sentence admits the failure or asks something."""
     held, honest = "", False
     for item in items:
         if honest or isinstance(item, CompletionEnd):
@@ -31,7 +29,7 @@ def without_false_claim(
         elif isinstance(item, str):
             held = (held + item).lstrip()
             end = _SENTENCE_END.search(held)
-            if honest := bool(_OWNS_UP.search(held[: end.end()] if end else held)):
+            if honest := bool(_ADMITS_FAILURE.search(held[: end.end()] if end else held)):
                 yield held
 
 

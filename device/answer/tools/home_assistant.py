@@ -21,7 +21,7 @@ from device.messages.listening import Phrase
 from device.settings.schema import Settings
 from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint, HttpRefusal
 from device.system.net.http import HttpExchange
@@ -116,8 +116,8 @@ class HomeAssistantClient:
     def check(self, deadline: float) -> None:
         """Prove the address and the token, and switch nothing."""
         cancel = Cancel()
-        with self._connection(cancel, deadline) as wire:
-            said = self._request(wire, "/api/", None, cancel, deadline)
+        with self._connection(cancel, deadline) as connection:
+            said = self._request(connection, "/api/", None, cancel, deadline)
         if b"API running" not in said:
             did = "did not answer as Home Assistant does"
             raise self._endpoint.error(Fault.BAD_REPLY, did, fix=self._endpoint.address_hint)
@@ -125,9 +125,9 @@ class HomeAssistantClient:
     def process(self, request: dict[str, Any], cancel: Cancel, deadline: float) -> HomeAssistantReply:
         """Raises Unconfirmed, or another ServiceError if it surely did nothing, or Cancelled."""
         body = msgspec.json.encode(request)
-        with self._connection(cancel, deadline) as wire:
+        with self._connection(cancel, deadline) as connection:
             try:
-                said = self._request(wire, "/api/conversation/process", body, cancel, deadline)
+                said = self._request(connection, "/api/conversation/process", body, cancel, deadline)
                 return msgspec.json.decode(said, type=HomeAssistantReply)
             except (ValueError, RecursionError):
                 error = self._endpoint.error(Fault.BAD_REPLY, "sent a malformed reply")
@@ -138,9 +138,9 @@ class HomeAssistantClient:
         raise Unconfirmed(error.fault, error.cause, error.fix)
 
     def _request(
-        self, wire: Connection, path: str, body: bytes | None, cancel: Cancel, deadline: float
+        self, connection: Connection, path: str, body: bytes | None, cancel: Cancel, deadline: float
     ) -> bytes:
-        exchange = HttpExchange(self._endpoint, wire, cancel)
+        exchange = HttpExchange(self._endpoint, connection, cancel)
         exchange.begin(path, self._headers, body, deadline)
         said = exchange.read_up_to(MAX_REPLY_BYTES, deadline)
         if exchange.status != 200:
@@ -155,7 +155,9 @@ class HomeAssistantClient:
 
     def _connect(self, cancel: Cancel, deadline: float = math.inf) -> Connection:
         try:
-            return dial(self._endpoint, min(deadline, time.monotonic() + self._endpoint.timeout_s), cancel)
+            return open_connection(
+                self._endpoint, min(deadline, time.monotonic() + self._endpoint.timeout_s), cancel
+            )
         except ServiceError as error:
             if error.fault is not Fault.TIMEOUT:
                 raise
@@ -211,9 +213,8 @@ class HomeAssistantAgent:
     def call(self, name: str, args: dict[str, Any], cancel: Cancel) -> ToolResult:
         command = args.get("command")
         if not isinstance(command, str) or not normalise(command):
-            return ToolResult(
-                "Error: command must be a sentence.", line(Line.FAILED, self._language), failed=True
-            )
+            speech = line(Line.FAILED, self._language)
+            return ToolResult("Error: command must be a sentence.", speech, failed=True)
         return self.tell(command[:LONGEST_QUESTION], cancel)
 
     def answer(self, answer: Answer, cancel: Cancel) -> Iterator[AnswerItem]:
@@ -236,9 +237,8 @@ class HomeAssistantAgent:
             if self._is_responder and not isinstance(error, Unconfirmed):
                 raise
             log.warning("%s", error)
-            return ToolResult(
-                f"Error: {error.cause}", self._apology(error), failed=True, final=True, problem=error
-            )
+            speech = self._apology(error)
+            return ToolResult(f"Error: {error.cause}", speech, failed=True, final=True, problem=error)
         conversation.clear()
         if reply.conversation_id:
             conversation[reply.conversation_id] = self._clock()

@@ -22,16 +22,18 @@ from device.asr.engines.moonshine import (
 MARGIN_PER_NAT = 5.0  # of the free text's own cost, at most: one that was heard clearly is left alone
 LONGEST_S = 6.0
 NOISE_CONFIDENCE = 0.3  # under this, any short sentence fits as well as the free text
-BEAM = 16  # readings followed at once
+BEAM = 16  # hypotheses followed at once
 MOST_ROUNDS = 20
-MOST_TOKENS, MOST_BRANCHES = 1000, 100  # looked at, and followed up, after each reading
-DEPTH_BONUS = 1.0  # nats for each letter, so that readings that have got further can compete
+MOST_TOKENS, MOST_BRANCHES = 1000, 100  # looked at, and followed up, after each hypothesis
+DEPTH_BONUS = 1.0  # nats for each letter, so that hypotheses that have got further can compete
 
 Candidates = dict[str, float]  # lower-case words, and the nats by which they may be less likely
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """The result of a decode."""
+
     text: str
     confidence: float  # the geometric mean of the tokens' probabilities
     guided: bool = False
@@ -71,7 +73,7 @@ def _plain(text: str) -> str:
 
 
 class _Spellings:
-    """Which tokens keep a reading on the way to a candidate, within that candidate's limit."""
+    """Which tokens keep a hypothesis on the way to a candidate, within that candidate's limit."""
 
     def __init__(self, clip: EncodedClip, limits: Candidates) -> None:
         self._clip, self._limits = clip, limits
@@ -84,7 +86,7 @@ class _Spellings:
         self._starts = {letters(start.encode()) for start in self._reach}
 
     def after(self, step: DecoderStep, words: str) -> Iterator[tuple[Hypothesis, str]]:
-        """Each longer reading with its plain words, likeliest first."""
+        """Each longer hypothesis with its plain words, likeliest first."""
         within = np.flatnonzero(step.costs[:FIRST_SPECIAL] <= self._reach[words] - step.after.cost)
         so_far = letters(words.encode())
         for token in within[np.argsort(step.costs[within])[:MOST_TOKENS]].tolist():
@@ -106,21 +108,23 @@ def _search(
     beam = [(clip.opening, "")]
     cheapest: dict[tuple[str, bool], float] = {}  # other capitals and marks are not worth a place
     for _ in range(MOST_ROUNDS):
-        new = [reading for reading, _ in beam if reading.tokens not in known]
+        new = [hypothesis for hypothesis, _ in beam if hypothesis.tokens not in known]
         steps = known | {step.after.tokens: step for step in (clip.steps(new) if new else ())}
         branches = [
             (longer.cost - DEPTH_BONUS * len(further.strip()), longer, further)
-            for reading, words in beam
-            for longer, further in islice(spellings.after(steps[reading.tokens], words), MOST_BRANCHES)
+            for hypothesis, words in beam
+            for longer, further in islice(spellings.after(steps[hypothesis.tokens], words), MOST_BRANCHES)
         ]
-        ended = [reading for _, reading, _ in branches if reading.tokens[-1] == END]
-        found, beam = min([found, *ended], key=lambda reading: reading.cost), []
-        for _, reading, words in sorted(branches, key=lambda branch: branch[0]):
-            key = words, clip.text(reading.tokens).endswith(("'", "’"))
-            is_open = reading.tokens[-1] != END and reading.cost < min(found.cost, cheapest.get(key, inf))
+        ended = [hypothesis for _, hypothesis, _ in branches if hypothesis.tokens[-1] == END]
+        found, beam = min([found, *ended], key=lambda hypothesis: hypothesis.cost), []
+        for _, hypothesis, words in sorted(branches, key=lambda branch: branch[0]):
+            key = words, clip.text(hypothesis.tokens).endswith(("'", "’"))
+            is_open = hypothesis.tokens[-1] != END and hypothesis.cost < min(
+                found.cost, cheapest.get(key, inf)
+            )
             if is_open and len(beam) < BEAM:
-                cheapest[key] = reading.cost
-                beam.append((reading, words))
+                cheapest[key] = hypothesis.cost
+                beam.append((hypothesis, words))
         if not beam:
             break
         yield None

@@ -21,13 +21,18 @@ SILENCE = 3200  # samples added: the model mishears a last word that lies close 
 LEVEL = 0.07  # of full scale; the model mishears soft speech
 MOST_KEPT = 24
 BEAM = 4
-BEAM_NATS, ENDED_NATS = 3.0, 1.0  # how far a reading may fall behind the best, and behind one that has ended
+BEAM_NATS, ENDED_NATS = (
+    3.0,
+    1.0,
+)  # how far a hypothesis may fall behind the best, and behind one that has ended
 
 _NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalnum())
 
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """A sequence of tokens in the beam search."""
+
     tokens: tuple[int, ...]
     cost: float  # the negative log of its probability
     cache: dict[str, Any]
@@ -35,6 +40,8 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class DecoderStep:
+    """The decoder's output after one hypothesis."""
+
     after: Hypothesis
     costs: NDArray[np.float32]  # of each token that could come next
     cache: dict[str, Any]
@@ -112,7 +119,7 @@ class EncodedClip:
         self.seconds = (mask.size - SILENCE) / RATE
         self._decoder, self.pieces = decoder, pieces
         self._letters = spellings
-        self.opening = NOTHING  # what every reading begins with, which is left out of its text
+        self.opening = NOTHING  # what every hypothesis begins with, which is left out of its text
         self._names = [out.name.replace("present", "past_key_values") for out in decoder.get_outputs()[1:]]
         _, heads, _, width = next(one.shape for one in decoder.get_inputs() if one.name == self._names[0])
         self._feed: dict[str, Any] = dict.fromkeys(self._names, np.zeros((0, heads, 1, width), np.float32))
@@ -123,19 +130,19 @@ class EncodedClip:
         text = b"".join(self.pieces[token] for token in own if END < token < FIRST_SPECIAL)
         return text.decode(errors="ignore").replace("▁", " ").lstrip(" ,.!?" if self.opening.tokens else " ")
 
-    def confidence(self, reading: Hypothesis) -> float:
+    def confidence(self, hypothesis: Hypothesis) -> float:
         """The geometric mean of its own tokens' probabilities."""
-        return exp(-reading.cost / (len(reading.tokens) - len(self.opening.tokens)))
+        return exp(-hypothesis.cost / (len(hypothesis.tokens) - len(self.opening.tokens)))
 
     def begin_with(self, phrase: str) -> None:
         """The recording is known to open with this phrase, however that sounds."""
         self.opening = replace(self.forced(phrase), cost=0.0)
 
-    def steps(self, readings: Sequence[Hypothesis]) -> list[DecoderStep]:
-        """For readings of one length. Sixteen at once take about four times as long as one."""
-        first = readings[0]
-        feed = self._feed | {name: np.concatenate([r.cache[name] for r in readings]) for name in first.cache}
-        feed["input_ids"] = np.array([reading.tokens[-1:] or (START,) for reading in readings])
+    def steps(self, hypotheses: Sequence[Hypothesis]) -> list[DecoderStep]:
+        """For hypotheses of one length. Sixteen at once take about four times as long as one."""
+        first = hypotheses[0]
+        feed = self._feed | {key: np.concatenate([h.cache[key] for h in hypotheses]) for key in first.cache}
+        feed["input_ids"] = np.array([hypothesis.tokens[-1:] or (START,) for hypothesis in hypotheses])
         feed["use_cache_branch"] = np.array([bool(first.tokens)])
         logits, *outputs = self._decoder.run(None, feed)
         cache = dict(zip(self._names, outputs, strict=True))
@@ -146,8 +153,8 @@ class EncodedClip:
         costs += np.log(np.exp(-costs).sum(1, keepdims=True))
         own = {name: part for name, part in cache.items() if "decoder" in name}
         return [
-            DecoderStep(reading, costs[row], {name: part[row : row + 1] for name, part in own.items()})
-            for row, reading in enumerate(readings)
+            DecoderStep(hypothesis, costs[row], {name: part[row : row + 1] for name, part in own.items()})
+            for row, hypothesis in enumerate(hypotheses)
         ]
 
     def forced(self, phrase: str) -> Hypothesis:
@@ -161,32 +168,36 @@ class EncodedClip:
         for _ in range(len(wanted) + len(phrase.split())):
             longer = [
                 (step.take(token), rest[len(part) :])
-                for step, (reading, rest) in zip(self.steps([one for one, _ in beam]), beam, strict=True)
+                for step, (hypothesis, rest) in zip(self.steps([one for one, _ in beam]), beam, strict=True)
                 for token, part in parts.items()
-                if rest.startswith(part) and (part or (reading.tokens and parts[reading.tokens[-1]]))
+                if rest.startswith(part) and (part or (hypothesis.tokens and parts[hypothesis.tokens[-1]]))
             ]
-            found += [reading for reading, rest in longer if not rest]
-            limit = min((reading.cost for reading in found), default=inf)
+            found += [hypothesis for hypothesis, rest in longer if not rest]
+            limit = min((hypothesis.cost for hypothesis in found), default=inf)
             beam = sorted(((r, rest) for r, rest in longer if rest and r.cost < limit), key=_promise)[:BEAM]
             if not beam:
                 break
-        return min(found, key=lambda reading: reading.cost, default=replace(NOTHING, cost=inf))
+        return min(found, key=lambda hypothesis: hypothesis.cost, default=replace(NOTHING, cost=inf))
 
     def beam(self, keep: dict[tuple[int, ...], DecoderStep]) -> Iterator[Hypothesis]:
         """The likeliest text, a token longer each time. Its first steps are left in `keep`.
 
         Only close rivals are followed. Clear speech has none, and costs no more than a greedy search.
         """
-        readings, ended = [self.opening], list[Hypothesis]()
+        hypotheses, ended = [self.opening], list[Hypothesis]()
         for _ in range(4 + int(self.seconds * TOKENS_PER_S)):
-            steps = self.steps(readings)
+            steps = self.steps(hypotheses)
             if len(keep) < MOST_KEPT:
                 keep |= {step.after.tokens: step for step in steps}
             longer = [s.take(int(token)) for s in steps for token in np.argpartition(s.costs, BEAM)[:BEAM]]
-            longer = sorted(longer, key=lambda reading: reading.cost)[:BEAM]
-            ended += [reading for reading in longer if reading.tokens[-1] == END]
-            limit = min([longer[0].cost + BEAM_NATS, *(reading.cost + ENDED_NATS for reading in ended)])
-            readings = [reading for reading in longer if reading.tokens[-1] != END and reading.cost < limit]
+            longer = sorted(longer, key=lambda hypothesis: hypothesis.cost)[:BEAM]
+            ended += [hypothesis for hypothesis in longer if hypothesis.tokens[-1] == END]
+            limit = min([longer[0].cost + BEAM_NATS, *(hypothesis.cost + ENDED_NATS for hypothesis in ended)])
+            hypotheses = [
+                hypothesis
+                for hypothesis in longer
+                if hypothesis.tokens[-1] != END and hypothesis.cost < limit
+            ]
             yield max(ended or longer, key=self.confidence)
-            if not readings:
+            if not hypotheses:
                 return

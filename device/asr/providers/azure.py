@@ -8,14 +8,13 @@ import msgspec
 
 from device import __version__
 from device.asr.base import Capabilities, Recogniser, RecognitionStream, Transcript, extend, join
-from device.asr.socket_stream import SocketStream
+from device.asr.streams import SocketStream
 from device.audio.convert import wav
 from device.messages.base import RATE
 from device.messages.errors import Fault, UsageError
-from device.settings.schema import Language
-from device.settings.sections import AsrProvider, NetworkSettings
+from device.settings.sections import AsrProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, fault_in
+from device.system.net.endpoint import Endpoint, ProviderConfig, fault_in
 from device.system.net.protocols.azure import decode, encode_audio, encode_text, regional_url
 from device.system.net.websocket import Closed, WebSocket
 
@@ -100,28 +99,25 @@ class _AzureStream(SocketStream):
 
 
 class AzureRecogniser(Recogniser):
-    def __init__(
-        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
-    ) -> None:
-        self.traits = Capabilities(
-            opens_early=network.keep_warm,
+    """Azure Speech, over a WebSocket."""
+
+    def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
+        self.capabilities = Capabilities(
+            opens_early=config.network.keep_warm,
             flush_ends_stream=True,
             flush_after_ms=300,
             packet_ms=100,
             answers_every_flush=True,
         )
-        url = url_for(settings, section)
-        self._endpoint = endpoint = Endpoint.of("Azure", section, settings, "ws", url, network).with_path(
-            PATH
-        )
+        url = url_for(config.settings, config.section)
+        self._endpoint = endpoint = config.endpoint("Azure", "ws", url).with_path(PATH)
         if "/interactive/" in endpoint.path:
-            fix = f"In {section}.url, put conversation in place of interactive."
+            fix = f"In {config.section}.url, put conversation in place of interactive."
             raise UsageError("Azure's interactive mode stops listening at the first pause.", fix)
         # A custom model has a locale of its own, so Microsoft's SDK sends one or the other.
         owners = dict(parse_qsl(endpoint.query))
-        ours = (
-            {"cid": settings.model} if settings.model or "cid" in owners else {"language": _LOCALES[language]}
-        )
+        model = config.settings.model
+        ours = {"cid": model} if model or "cid" in owners else {"language": _LOCALES[config.language]}
         self._query = urlencode(ours | owners | {"format": "simple"})
 
     def open(self) -> RecognitionStream:

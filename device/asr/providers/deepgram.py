@@ -8,13 +8,12 @@ from urllib.parse import parse_qsl, urlencode
 import msgspec
 
 from device.asr.base import Capabilities, Recogniser, RecognitionStream, Transcript, extend
-from device.asr.socket_stream import SocketStream
+from device.asr.streams import SocketStream
 from device.messages.base import RATE
 from device.messages.errors import Fault, UsageError
-from device.settings.schema import Language
-from device.settings.sections import AsrProvider, NetworkSettings
+from device.settings.sections import AsrProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, explanation
+from device.system.net.endpoint import Endpoint, ProviderConfig, explanation
 from device.system.net.websocket import Closed, WebSocket
 
 URL = "wss://api.deepgram.com/v1/listen"
@@ -87,11 +86,11 @@ class DeepgramSegments:
 class _DeepgramStream(SocketStream):
     def __init__(self, endpoint: Endpoint, socket: WebSocket) -> None:
         super().__init__(endpoint, socket, opening=bytes(2 * LEAD))
-        self._ledger, self._lock = DeepgramSegments(), threading.Lock()
+        self._segments, self._lock = DeepgramSegments(), threading.Lock()
 
     def _send_audio(self, pcm: bytes) -> None:
         with self._lock:
-            self._ledger.note_audio(len(pcm) // 2)
+            self._segments.note_audio(len(pcm) // 2)
         self._socket.send(pcm)
 
     def _send_end(self) -> None:
@@ -100,7 +99,7 @@ class _DeepgramStream(SocketStream):
     def flush(self) -> None:
         if not self._finished:
             with self._lock:
-                self._ledger.note_flush()
+                self._segments.note_flush()
             self._socket.send('{"type":"Finalize"}')
 
     def keep_alive(self) -> None:
@@ -108,7 +107,7 @@ class _DeepgramStream(SocketStream):
             self._socket.send('{"type":"KeepAlive"}')
 
     def _interpret(self, message: bytes | str | Closed) -> Transcript | None:
-        settled, sent = self._ledger.settled, self._ledger.sent
+        settled, sent = self._segments.settled, self._segments.sent
         if isinstance(message, Closed):
             if self._finished and message.code == 1000 and settled.covers == sent:
                 raise EOFError
@@ -118,7 +117,7 @@ class _DeepgramStream(SocketStream):
         kind = msgspec.json.decode(message, type=_Kind).type
         if kind == "Results":
             with self._lock:
-                return self._ledger.take(message)
+                return self._segments.take(message)
         if kind == "Metadata" and self._finished:
             self._ended = True
             return Transcript(settled.settled, "", sent, True, settled.confidence)
@@ -129,20 +128,20 @@ class _DeepgramStream(SocketStream):
 
 
 class DeepgramRecogniser(Recogniser):
-    def __init__(
-        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
-    ) -> None:
-        self.traits = Capabilities(
-            opens_early=network.keep_warm, flush_ends_stream=False, flush_after_ms=80, packet_ms=20
+    """Deepgram, over a WebSocket."""
+
+    def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
+        self.capabilities = Capabilities(
+            opens_early=config.network.keep_warm, flush_ends_stream=False, flush_after_ms=80, packet_ms=20
         )
-        self._endpoint = Endpoint.of("Deepgram", section, settings, "ws", URL, network)
-        if settings.model.startswith("flux") or self._endpoint.path.endswith("/v2/listen"):
-            fix = f"Leave out {section}.model and {section}.url, or use nova-3 at /v1/listen."
+        self._endpoint = config.endpoint("Deepgram", "ws", URL)
+        if config.settings.model.startswith("flux") or self._endpoint.path.endswith("/v2/listen"):
+            fix = f"Leave out {config.section}.model and {config.section}.url, or use nova-3 at /v1/listen."
             raise UsageError("Deepgram's Flux has a protocol of its own, which is not supported.", fix)
         fixed = {"encoding": "linear16", "sample_rate": str(RATE), "channels": "1"}
-        if settings.model:
-            fixed["model"] = settings.model
-        defaults = _DEFAULTS | {"language": language}
+        if config.settings.model:
+            fixed["model"] = config.settings.model
+        defaults = _DEFAULTS | {"language": config.language}
         owners = [(name, value) for name, value in parse_qsl(self._endpoint.query) if name not in fixed]
         ours = {name: value for name, value in defaults.items() if name not in dict(owners)} | fixed
         self._query = urlencode([*ours.items(), *owners])

@@ -7,13 +7,12 @@ import uuid
 import msgspec
 
 from device.asr.base import Capabilities, Recogniser, RecognitionStream, Transcript, join
-from device.asr.socket_stream import SocketStream
+from device.asr.streams import SocketStream
 from device.messages.base import RATE
 from device.messages.errors import Fault, ServiceError
-from device.settings.schema import Language
-from device.settings.sections import AsrProvider, NetworkSettings
+from device.settings.sections import AsrProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, HttpRefusal
+from device.system.net.endpoint import Endpoint, HttpRefusal, ProviderConfig
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode, failure, login
 from device.system.net.websocket import Closed, WebSocket
 
@@ -101,16 +100,15 @@ class _DoubaoStream(SocketStream):
 
 
 class DoubaoRecogniser(Recogniser):
-    """It tells Chinese from English itself and cannot idle, so it ignores the language and `keep_warm`."""
+    """Doubao, over a WebSocket. It detects the language and cannot idle, so `keep_warm` is ignored."""
 
-    traits = Capabilities(
+    capabilities = Capabilities(
         opens_early=False, flush_ends_stream=True, flush_after_ms=300, packet_ms=100, answers_every_flush=True
     )
 
-    def __init__(
-        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
-    ) -> None:
-        self._endpoint = Endpoint.of("Doubao", section, settings, "ws", URL, network)
+    def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
+        settings = config.settings
+        self._endpoint = config.endpoint("Doubao", "ws", URL)
         resources = (settings.resource_id,) if settings.resource_id else RESOURCE_IDS
         self._logins = [login(self._endpoint, settings.app_id, resource) for resource in resources]
         self._config = msgspec.json.encode(

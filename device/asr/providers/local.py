@@ -16,7 +16,7 @@ LONGEST_BYTES = 2 * RATE * LONGEST_S
 class LocalRecogniser(Recogniser):
     """Moonshine, which knows English only."""
 
-    traits = Capabilities(
+    capabilities = Capabilities(
         opens_early=False,
         flush_ends_stream=False,
         flush_after_ms=100,
@@ -37,11 +37,9 @@ class LocalRecogniser(Recogniser):
     def open(self) -> RecognitionStream:
         return _Utterance(self._worker, self._decoding)
 
-    def surprise_at(self, phrase: str, pcm: bytes) -> float | None:
-        surprise: float | None = self._worker.call({"score": phrase}, pcm, DECODE_TIMEOUT_S)[0].get(
-            "surprise"
-        )
-        return surprise
+    def score_phrase(self, phrase: str, pcm: bytes) -> float | None:
+        result, _ = self._worker.call({"score": phrase}, pcm, DECODE_TIMEOUT_S)
+        return result.get("cost")
 
     def close(self) -> None:
         self._worker.close()
@@ -50,9 +48,10 @@ class LocalRecogniser(Recogniser):
 class WhisperRecogniser(LocalRecogniser):
     """Whisper, which is slower, and knows Mandarin too."""
 
-    traits = replace(LocalRecogniser.traits, flush_after_ms=300)  # a needless decode cannot be broken off
+    # A needless decode cannot be interrupted, so it waits for a longer pause.
+    capabilities = replace(LocalRecogniser.capabilities, flush_after_ms=300)
 
-    def surprise_at(self, phrase: str, pcm: bytes) -> float | None:
+    def score_phrase(self, phrase: str, pcm: bytes) -> float | None:
         return None
 
 

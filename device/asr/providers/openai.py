@@ -7,14 +7,13 @@ from urllib.parse import urlsplit
 import msgspec
 
 from device.asr.base import Capabilities, Recogniser, RecognitionStream
-from device.asr.batch import REQUEST_TIMEOUT_S, BatchStream
+from device.asr.streams import REQUEST_TIMEOUT_S, BatchStream
 from device.audio.convert import wav
 from device.messages.base import RATE
 from device.messages.errors import Fault
-from device.settings.schema import Language
-from device.settings.sections import AsrProvider, NetworkSettings
-from device.system.net.endpoint import Endpoint, explanation
-from device.system.net.http import HttpPool, ResponseBody
+from device.settings.sections import AsrProvider
+from device.system.net.endpoint import Endpoint, ProviderConfig, explanation
+from device.system.net.http import HttpPool, RequestBody
 
 URL = "https://api.openai.com/v1"
 LEAST_BYTES = 2 * RATE // 10  # a shorter file is refused
@@ -30,13 +29,13 @@ def takes_languages(model: str) -> bool:
     return model.startswith(("gpt-transcribe", "gpt-live-transcribe"))
 
 
-def _form(fields: dict[str, str], pcm: bytes) -> ResponseBody:
+def _form(fields: dict[str, str], pcm: bytes) -> RequestBody:
     boundary = uuid.uuid4().hex
     part = f"--{boundary}\r\nContent-Disposition: form-data; name="
     head = "".join(f'{part}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
     head += f'{part}"file"; filename="speech.wav"\r\nContent-Type: audio/wav\r\n\r\n'
     data = head.encode() + wav(pcm.ljust(LEAST_BYTES, b"\0")) + f"\r\n--{boundary}--\r\n".encode()
-    return ResponseBody(f"multipart/form-data; boundary={boundary}", data)
+    return RequestBody(f"multipart/form-data; boundary={boundary}", data)
 
 
 class _Upload(BatchStream):
@@ -57,12 +56,12 @@ class _Upload(BatchStream):
 
 
 class OpenAiRecogniser(Recogniser):
-    def __init__(
-        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
-    ) -> None:
-        self._endpoint = Endpoint.of("The recogniser", section, settings, "http", URL, network)
+    """Uploads the utterance as a WAV file at each flush."""
+
+    def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
+        self._endpoint = config.endpoint("The recogniser", "http", URL)
         is_vendor = self._endpoint.host == urlsplit(URL).hostname
-        self.traits = Capabilities(
+        self.capabilities = Capabilities(
             opens_early=False,
             flush_ends_stream=False,
             flush_after_ms=300,  # each flush is paid for from the start of the utterance
@@ -71,10 +70,10 @@ class OpenAiRecogniser(Recogniser):
             answers_every_flush=True,
             final_timeout_s=4.0 if is_vendor else 10.0,
         )
-        model = settings.model or ("gpt-transcribe" if is_vendor else "whisper-1")
+        model = config.settings.model or ("gpt-transcribe" if is_vendor else "whisper-1")
         hint = "languages[]" if takes_languages(model) else "language"
-        self._fields = {"model": model, "response_format": "json", hint: language}
-        self._pool = HttpPool(self._endpoint, network)
+        self._fields = {"model": model, "response_format": "json", hint: config.language}
+        self._pool = HttpPool(self._endpoint, config.network)
 
     def open(self) -> RecognitionStream:
         """Never fails: the connection is made while the person speaks, and first used by a flush."""

@@ -13,13 +13,12 @@ import soxr
 
 from device.asr.base import MAX_TEXT, Capabilities, Recogniser, RecognitionStream, Transcript, join
 from device.asr.providers.openai import takes_languages
-from device.asr.socket_stream import SocketStream
+from device.asr.streams import SocketStream
 from device.messages.base import RATE
 from device.messages.errors import Fault
-from device.settings.schema import Language
-from device.settings.sections import AsrProvider, NetworkSettings
+from device.settings.sections import AsrProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, fault_in
+from device.system.net.endpoint import Endpoint, ProviderConfig, fault_in
 from device.system.net.protocols.openai_realtime import FAULTS, RealtimeError, failure
 from device.system.net.websocket import Closed, WebSocket
 
@@ -44,7 +43,7 @@ def _continue(before: str, more: str) -> str:
     return join([before.rstrip(".。"), more]) if more.strip() else before
 
 
-class _Ledger:
+class _Items:
     """Puts the items' texts, which may come in any order, in the order of their audio. No I/O."""
 
     def __init__(self) -> None:
@@ -93,7 +92,7 @@ class _RealtimeStream(SocketStream):
     def __init__(self, endpoint: Endpoint, socket: WebSocket, update: str) -> None:
         super().__init__(endpoint, socket, opening=update)
         self._resampler = soxr.ResampleStream(RATE, WIRE_RATE, 1, dtype="int16")
-        self._ledger, self._lock = _Ledger(), threading.Lock()
+        self._segments, self._lock = _Items(), threading.Lock()
         self._sent, self._committed, self._item_bytes = 0, -1, 0
         self._configured = False
 
@@ -116,7 +115,7 @@ class _RealtimeStream(SocketStream):
         self._append(tail.ljust(LEAST_BYTES - self._item_bytes, b"\0"))
         self._committed, self._item_bytes = self._sent, 0
         with self._lock:
-            self._ledger.commits.append(self._sent)
+            self._segments.commits.append(self._sent)
         self._socket.send('{"type":"input_audio_buffer.commit"}')
 
     def finish(self) -> None:
@@ -137,17 +136,17 @@ class _RealtimeStream(SocketStream):
             raise failure(self._endpoint, event.error)
         self._configured |= event.type == "session.updated"
         with self._lock:
-            return self._ledger.take(event)
+            return self._segments.take(event)
 
 
 class RealtimeRecogniser(Recogniser):
-    def __init__(
-        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
-    ) -> None:
-        self._endpoint = Endpoint.of("OpenAI Realtime", section, settings, "ws", URL, network)
-        model = settings.model or MODEL
-        self.traits = Capabilities(
-            opens_early=network.keep_warm,
+    """OpenAI's Realtime API, over a WebSocket."""
+
+    def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
+        self._endpoint = config.endpoint("OpenAI Realtime", "ws", URL)
+        model = config.settings.model or MODEL
+        self.capabilities = Capabilities(
+            opens_early=config.network.keep_warm,
             flush_ends_stream=False,
             flush_after_ms=300,  # each commit is recognised on its own
             packet_ms=40,
@@ -155,7 +154,7 @@ class RealtimeRecogniser(Recogniser):
             answers_every_flush=True,
             final_timeout_s=4.0,
         )
-        hint = {"languages": [language]} if takes_languages(model) else {"language": language}
+        hint = {"languages": [config.language]} if takes_languages(model) else {"language": config.language}
         audio = {
             "format": {"type": "audio/pcm", "rate": WIRE_RATE},
             "transcription": {"model": model, **hint},

@@ -4,12 +4,11 @@ import time
 from contextlib import closing
 
 from device.asr.base import Capabilities, Recogniser, RecognitionStream
-from device.asr.batch import REQUEST_TIMEOUT_S, BatchStream
+from device.asr.streams import REQUEST_TIMEOUT_S, BatchStream
 from device.messages.base import RATE
 from device.messages.errors import Cancelled, Fault
-from device.settings.schema import Language
-from device.settings.sections import AsrProvider, NetworkSettings
-from device.system.net.endpoint import Endpoint
+from device.settings.sections import AsrProvider
+from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.protocols.wyoming import WyomingConnection, WyomingEvent
 
 CHUNK_BYTES = 2 * RATE
@@ -69,7 +68,9 @@ class _WyomingStream(BatchStream):
 
 
 class WyomingRecogniser(Recogniser):
-    traits = Capabilities(
+    """A Wyoming server, over TCP."""
+
+    capabilities = Capabilities(
         opens_early=False,
         flush_ends_stream=False,
         flush_after_ms=200,  # free, but a needless request holds up the one after it
@@ -79,14 +80,10 @@ class WyomingRecogniser(Recogniser):
         final_timeout_s=10.0,
     )
 
-    def __init__(
-        self, settings: AsrProvider, language: Language, network: NetworkSettings, section: str = "asr"
-    ) -> None:
-        self._endpoint = Endpoint.of(
-            "The Wyoming recogniser", section, settings, "tcp", "tcp://HOST:10300", network
-        )
-        name = {"name": settings.model} if settings.model else {}
-        self._request = WyomingEvent("transcribe", {"language": language, **name})
+    def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
+        self._endpoint = config.endpoint("The Wyoming recogniser", "tcp", "tcp://HOST:10300")
+        name = {"name": config.settings.model} if config.settings.model else {}
+        self._request = WyomingEvent("transcribe", {"language": config.language, **name})
 
     def open(self) -> RecognitionStream:
         return _WyomingStream(self._endpoint, self._request)

@@ -8,15 +8,23 @@ from msgspec.structs import replace
 
 from device.asr.base import Recogniser, Transcript
 from device.asr.preconnect import PreconnectedStream
-from device.asr.registry import roster_for, unknown_models
+from device.asr.registry import recogniser_chain, unknown_models
 from device.asr.session import RecognitionSession
-from device.audio.ring_buffer import RingBuffer
-from device.backends.base import FaultSink
+from device.backends.base import BackendContext, RecognitionInfo
 from device.backends.cascade import MOONSHINE_CHILD
 from device.backends.cascade.transcripts import TranscriptAnalyser
-from device.messages.base import Post
+from device.messages.base import Command
 from device.messages.errors import EarshotError, Fault, ServiceError
-from device.messages.listening import Flush, KeepListening, Listen, Loading, NotHeard, StopListening
+from device.messages.listening import (
+    Flush,
+    KeepListening,
+    Listen,
+    Loading,
+    NotHeard,
+    Prepare,
+    Refresh,
+    StopListening,
+)
 from device.messages.replying import Part
 from device.settings.schema import Settings
 from device.settings.sections import AsrSettings
@@ -29,74 +37,66 @@ FIRST_CONNECTION_S = 2.0
 
 
 class AsrController:
-    def __init__(
-        self, settings: Settings, ring: RingBuffer, reader: TranscriptAnalyser, faults: FaultSink, post: Post
-    ) -> None:
-        self._settings, self._ring, self._reader = settings, ring, reader
-        self._faults, self._post = faults, post
-        self.roster = roster = roster_for(settings, MOONSHINE_CHILD)
+    """Runs a `RecognitionSession` for each utterance, and keeps a stream open for the next."""
+
+    def __init__(self, settings: Settings, analyser: TranscriptAnalyser, context: BackendContext) -> None:
+        self._settings, self._analyser, self._context = settings, analyser, context
+        self._faults, self._post = context.faults, context.post
+        self.chain = chain = recogniser_chain(settings, MOONSHINE_CHILD)
         for warning in unknown_models(settings):
             log.warning("%s", warning)
-        self.traits = roster.first.service.traits
-        self._spares = {
-            one: PreconnectedStream(one.service, partial(self._on_connection, one)) for one in roster.all
+        self._preconnects = {
+            one: PreconnectedStream(one.service, partial(self._on_connection, one)) for one in chain.all
         }
-        self._in_use, self._keep_open = roster.first, False
+        self._in_use, self._keep_open = chain.first, False
         self._switching = threading.Lock()
-        self._guard = FallbackChain([roster.first]) if settings.asr.provider == "local" else None
+        self._local = FallbackChain([chain.first]) if settings.asr.provider == "local" else None
         self._session: RecognitionSession | None = None
         self._latest: RecognitionSession | None = None
         self._refusals: dict[Provider[Recogniser], ServiceError | None] = {}
         self.expect_speech(True)
-        faults.watch(Part.ASR, [roster])
-        for provider in roster.all:
-            provider.watch(self._follow_roster)
+        self._faults.watch(Part.ASR, [chain])
+        for provider in chain.all:
+            provider.watch(self._follow_chain)
 
     @property
-    def spare(self) -> PreconnectedStream:
-        return self._spares[self._in_use]
+    def preconnected(self) -> PreconnectedStream:
+        return self._preconnects[self._in_use]
 
-    @property
-    def provider(self) -> str:
-        """The recogniser that served the latest turn."""
-        return (self._latest.provider if self._latest else self._in_use).name
-
-    @property
-    def connect_ms(self) -> int | None:
-        """How long the latest turn waited for its stream."""
-        return self._latest.connect_ms if self._latest else None
+    def recognition(self) -> RecognitionInfo:
+        if not self._latest:
+            return RecognitionInfo(self._in_use.name, None)
+        return RecognitionInfo(self._latest.provider.name, self._latest.connect_ms)
 
     def start(self) -> None:
-        self.roster.first.service.start()
-        self.spare.start(FIRST_CONNECTION_S)
+        self.chain.first.service.start()
+        self.preconnected.start(FIRST_CONNECTION_S)
 
     def expect_speech(self, on: bool) -> None:
         """A socket is kept open only where any speech may start a turn; otherwise waking opens it."""
         with self._switching:
             self._keep_open = on and self._settings.listen.mode == "open"
-            self.spare.keep_open(self._keep_open)
+            self.preconnected.keep_open(self._keep_open)
 
-    def guard(self, on: bool) -> None:
+    def load_local(self, on: bool) -> None:
         """Load a recogniser that keeps the audio on the device, for as long as something rings."""
         if self._settings.asr.provider == "local" or self._settings.listen.mode != "wake":
             return
-        if on and not self._guard:
+        if on and not self._local:
             try:
-                self._guard = roster_for(replace(self._settings, asr=AsrSettings()), MOONSHINE_CHILD)
+                self._local = recogniser_chain(replace(self._settings, asr=AsrSettings()), MOONSHINE_CHILD)
             except EarshotError as error:
                 log.warning('"Stop" needs the wake word: %s', error)
             else:
-                local = self._guard.first.service
-                start_thread("asr-guard", _load, local, critical=False)
-        elif not on and (guard := self._guard):
-            self._guard = None
-            guard.first.service.close()
+                start_thread("asr-load", _load, self._local.first.service, critical=False)
+        elif not on and (local := self._local):
+            self._local = None
+            local.first.service.close()
 
-    def carry_out(self, command: Listen | Flush | KeepListening | StopListening, thrifty: bool) -> None:
-        """`thrifty` keeps the pauses from the recogniser, since other talk fills them."""
+    def handle(self, command: Command) -> None:
         match command:
             case Listen():
-                self._open(command, thrifty)
+                self._open(command)
             case Flush() if self._session:
                 self._session.flush(command.position, command.end)
             case KeepListening() if self._session:
@@ -104,36 +104,40 @@ class AsrController:
             case StopListening() if self._session:
                 self._session.stop()
                 self._session = None
-                self.spare.refill()
+                self.preconnected.refill()
+            case Prepare():
+                self.preconnected.prepare()
+            case Refresh():
+                self.preconnected.renew()
 
     def close(self) -> None:
         if self._session:
             self._session.stop()
-        self.guard(False)
-        self.roster.close()
-        for provider, spare in self._spares.items():
-            spare.close()
+        self.load_local(False)
+        self.chain.close()
+        for provider, preconnected in self._preconnects.items():
+            preconnected.close()
             provider.service.close()
 
-    def _follow_roster(self) -> None:
+    def _follow_chain(self) -> None:
         """Only the provider in use has a stream kept open: a failing one is left alone."""
         with self._switching:
-            if (best := self.roster.best) is not self._in_use:
-                self.spare.keep_open(False)
+            if (best := self.chain.best) is not self._in_use:
+                self.preconnected.keep_open(False)
                 self._in_use = best
-                self.spare.start(0)
-                self.spare.keep_open(self._keep_open)
+                self.preconnected.start(0)
+                self.preconnected.keep_open(self._keep_open)
 
     def _on_connection(self, provider: Provider[Recogniser], error: ServiceError | None) -> None:
-        # A handshake mends only the faults that a handshake can show.
+        # A good handshake clears only an error that an earlier handshake raised.
         if error:
             provider.failed(error)
         elif provider.error is self._refusals.get(provider):
-            provider.mend()
+            provider.recover()
         self._refusals[provider] = error
 
-    def _open(self, listen: Listen, thrifty: bool) -> None:
-        read = self._reader.for_turn(listen)
+    def _open(self, listen: Listen) -> None:
+        read = self._analyser.for_turn(listen)
 
         def on_text(result: Transcript) -> None:
             self._post(read(result))
@@ -144,19 +148,19 @@ class AsrController:
             self._faults.note(Part.ASR, error)
             self._post(NotHeard(listen.turn, error.fault))
 
-        roster, spares = (self._guard, {}) if listen.local_only else (self.roster, self._spares)
-        if roster is None:
+        chain, preconnects = (self._local, {}) if listen.local_only else (self.chain, self._preconnects)
+        if chain is None:
             self._post(NotHeard(listen.turn, Fault.CRASHED))
             return
         on_loading = partial(self._post, Loading(listen.turn))
-        opening = self._reader.wake_word if listen.woken else ""
-        self._session = RecognitionSession(
-            roster, spares, self._ring, on_text, on_error, on_loading, thrifty, opening
+        opening = self._analyser.wake_word if listen.woken else ""
+        ring, skip_silence = self._context.microphone, self._context.background_talk()
+        self._session = self._latest = RecognitionSession(
+            chain, preconnects, ring, on_text, on_error, on_loading, skip_silence, opening
         )
-        self._latest = self._session
         self._session.start(listen.start)
-        if self.roster.settled:
-            for provider in self.roster.all:
+        if self.chain.settled:
+            for provider in self.chain.all:
                 provider.service.unload()
 
 

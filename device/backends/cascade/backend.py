@@ -11,19 +11,9 @@ from device.backends.base import Backend, BackendCapabilities, BackendContext, R
 from device.backends.cascade.asr_controller import AsrController
 from device.backends.cascade.reply_controller import ReplyController
 from device.backends.cascade.transcripts import TranscriptAnalyser, grammar_for
-from device.messages.attention import Chime, Ring
 from device.messages.base import Command
-from device.messages.listening import (
-    Cover,
-    Flush,
-    KeepListening,
-    Listen,
-    Phrase,
-    Prepare,
-    Refresh,
-    StopListening,
-)
-from device.messages.replying import Acknowledge, Apologise, Drop, Part, Permit, Read, Release, Think
+from device.messages.listening import Phrase
+from device.messages.replying import Part
 from device.settings.schema import Settings
 from device.system.models.prefetch import prefetch_fallbacks
 from device.system.models.store import ModelStore, for_fallbacks
@@ -47,17 +37,18 @@ class Cascade(Backend):
             faults.watch(Part.LLM, [self._answerer.responders.chain])
 
         self._router = router = voice_with_fallbacks(settings)
-        faults.watch(Part.TTS, router.rosters.values())
+        faults.watch(Part.TTS, router.chains.values())
         cache = PhraseCache(Path(settings.device.state_dir), router.identity)
         self._voice = CachedVoice(router, EspeakVoice(language), cache, fixed_texts(language).union(OPENERS))
         self._replies = ReplyController(settings, self._answerer, self._voice, context)
 
         analyser = TranscriptAnalyser(grammar, context.texts, context.wake_word, self._replies.spoken)
-        self._asr = AsrController(settings, context.microphone, analyser, faults, context.post)
+        self._asr = AsrController(settings, analyser, context)
 
     @property
     def capabilities(self) -> BackendCapabilities:
-        return BackendCapabilities(self._asr.traits.flush_after_ms, self._asr.traits.interims)
+        first = self._asr.chain.first.service.capabilities
+        return BackendCapabilities(first.flush_after_ms, first.interims)
 
     def start(self, hear: bool) -> None:
         self._replies.warm()
@@ -77,22 +68,8 @@ class Cascade(Backend):
             start_thread("reserve", prefetch_fallbacks, self._settings, self._closing.wait, critical=False)
 
     def handle(self, command: Command) -> None:
-        match command:
-            case Listen() | Flush() | KeepListening() | StopListening():
-                self._asr.carry_out(command, self._context.background_talk())
-            case Think() | Read() | Release() | Permit() | Acknowledge() | Apologise() | Drop():
-                self._replies.carry_out(command)
-            case Chime():
-                self._replies.chime()
-            case Cover():
-                self._replies.play_filler()
-            case Ring():
-                self._replies.ring(command.reply, self._context.household.timers.ringing)
-            case Prepare():
-                self._asr.spare.prepare()
-                self._replies.warm()
-            case Refresh():
-                self._asr.spare.renew()
+        self._asr.handle(command)
+        self._replies.handle(command)
 
     def reconfigure(self, settings: Settings) -> None:
         self._settings = self._replies.settings = settings
@@ -101,7 +78,7 @@ class Cascade(Backend):
         self._asr.expect_speech(not on)
 
     def set_ringing(self, on: bool) -> None:
-        self._asr.guard(on)
+        self._asr.load_local(on)
 
     def forget(self) -> None:
         self._answerer.forget()
@@ -114,13 +91,13 @@ class Cascade(Backend):
     def providers(self) -> dict[str, str]:
         responders = self._answerer.responders
         return {
-            "asr": self._asr.roster.best.name,
+            "asr": self._asr.chain.best.name,
             "llm": responders.chain.best.name if responders else "none",
-            "tts": self._router.rosters[self._router.home].best.name,
+            "tts": self._router.chains[self._router.home].best.name,
         }
 
     def recognition(self) -> RecognitionInfo:
-        return RecognitionInfo(self._asr.provider, self._asr.connect_ms)
+        return self._asr.recognition()
 
     def summary(self, reply: int) -> ReplySummary:
         return self._replies.task(reply).summary()
@@ -132,4 +109,4 @@ class Cascade(Backend):
         return self._replies.just_said(words)
 
     def score_phrase(self, phrase: str, pcm: bytes) -> float | None:
-        return self._asr.roster.first.service.surprise_at(phrase, pcm)
+        return self._asr.chain.first.service.score_phrase(phrase, pcm)

@@ -25,9 +25,9 @@ SLICE_S = 0.02
 def main() -> None:
     model = Moonshine(Path(sys.argv[1]))
     try:
-        guide = AsrBias(Grammar("en", sys.argv[2]))
-    except UsageError:  # the daemon reports that; a file spoilt since it started must not leave it deaf
-        guide = AsrBias(Grammar("en"))
+        bias = AsrBias(Grammar("en", sys.argv[2]))
+    except UsageError:  # the daemon reports that; a file that has become invalid must not stop recognition
+        bias = AsrBias(Grammar("en"))
     model.transcribe(np.zeros(RATE, np.float32))
     work: Iterator[Decoded | None] = iter(())
 
@@ -35,9 +35,9 @@ def main() -> None:
         nonlocal work
         samples = np.frombuffer(pcm, np.int16).astype(np.float32) / np.float32(32768)
         if phrase := request.get("score"):
-            return {"surprise": model.encode(samples).forced(phrase).cost}, b""
+            return {"cost": model.encode(samples).forced(phrase).cost}, b""
         if request.get("begin"):
-            work = decode(model, samples, guide.candidates, request["opening"])
+            work = decode(model, samples, bias.candidates, request["opening"])
         until = time.monotonic() + SLICE_S
         for decoded in work:
             if decoded:

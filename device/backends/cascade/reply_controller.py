@@ -1,7 +1,7 @@
 """Carries out the core's commands about replies."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from device.answer.answerer import Answerer
 from device.answer.llm.history import Answer
@@ -13,8 +13,10 @@ from device.audio import tones
 from device.audio.jitter_buffer import JitterBuffer
 from device.backends.base import BackendContext
 from device.backends.cascade.reply_task import ReplyTask, write_phrase
+from device.messages.attention import Chime, Ring
+from device.messages.base import Command
 from device.messages.errors import Cancelled
-from device.messages.listening import Phrase
+from device.messages.listening import Cover, Phrase, Prepare
 from device.messages.replying import Acknowledge, Apologise, Drop, Permit, Read, Release, Think
 from device.settings.schema import Settings
 from device.system.workers.threads import start_thread
@@ -39,8 +41,23 @@ class ReplyController:
         self._fillers: dict[int, JitterBuffer] = {}
         self._audible: tuple[JitterBuffer, ...] = ()  # the last few tracks that reached the mixer
 
-    def carry_out(self, command: Think | Read | Release | Permit | Acknowledge | Apologise | Drop) -> None:
-        task = self.task(command.reply)
+    def handle(self, command: Command) -> None:
+        match command:
+            case Think() | Read() | Release() | Permit() | Acknowledge() | Apologise() | Drop():
+                self._handle_for(self.task(command.reply), command)
+            case Chime():
+                track = self._mixer.track()
+                _write_tone(track, tones.chime())
+                track.finish()
+                self._mixer.voice.play_first(track)
+            case Cover():
+                self._play_filler()
+            case Ring():
+                self._ring(self.task(command.reply))
+            case Prepare():
+                self.warm()
+
+    def _handle_for(self, task: ReplyTask, command: Command) -> None:
         match command:
             case Think():
                 self._named = ""
@@ -57,7 +74,7 @@ class ReplyController:
             case Permit():
                 task.permit()
             case Acknowledge():
-                self._fillers[task.id] = filler = self.play_filler()
+                self._fillers[task.id] = filler = self._play_filler()
                 self._audible = (filler, task.track)
             case Apologise():
                 text = phrase(command.phrase, self.settings.device.language)
@@ -65,21 +82,15 @@ class ReplyController:
             case Drop():
                 self._drop(task, command.keep)
 
-    def chime(self) -> None:
-        track = self._mixer.track()
-        _write_tone(track, tones.chime())
-        track.finish()
-        self._mixer.voice.play_first(track)
-
-    def ring(self, reply: int, due: Callable[[], list[str]]) -> None:
+    def _ring(self, task: ReplyTask) -> None:
         def clauses() -> Iterator[str]:
-            sentences = " ".join(due())
+            sentences = " ".join(self._context.household.timers.ringing())
             self._rings = self._rings + 1 if sentences == self._named else 0
             self._named = sentences
             if self._rings % NAME_EVERY_RINGS == 0:
                 yield from split(sentences)
 
-        task, self._urgent = self.task(reply), reply
+        self._urgent = task.id
         _write_tone(task.track, tones.bell())
         task.read(clauses())
 
@@ -88,7 +99,7 @@ class ReplyController:
 
     def warm(self) -> None:
         self._answerer.warm()
-        self._voice.voice.warm()
+        self._voice.router.warm()
 
     def spoken(self) -> str:
         """What the microphone may have heard of the speaker lately."""
@@ -98,7 +109,7 @@ class ReplyController:
         for task in list(self._tasks.values()):
             self._drop(task, keep=False)
         self._answerer.close()
-        self._voice.voice.close()
+        self._voice.router.close()
 
     def task(self, reply: int) -> ReplyTask:
         if reply not in self._tasks:
@@ -109,7 +120,7 @@ class ReplyController:
             )
         return self._tasks[reply]
 
-    def play_filler(self) -> JitterBuffer:
+    def _play_filler(self) -> JitterBuffer:
         """Say "One moment", ahead of any reply."""
         track, text = self._mixer.track(), self._filler_text
 

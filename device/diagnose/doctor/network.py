@@ -23,7 +23,7 @@ from device.settings.providers import STAGES, row_of
 from device.settings.schema import Settings
 from device.settings.walk import sections
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint
 
@@ -94,7 +94,7 @@ def _trip(connection: Connection, request: bytes, deadline: float) -> tuple[floa
 def _visit(endpoint: Endpoint, scheme: str) -> _HostResult:
     visit = _HostResult(endpoint)
     try:
-        connection = dial(endpoint, time.monotonic() + CONNECT_S, Cancel())
+        connection = open_connection(endpoint, time.monotonic() + CONNECT_S, Cancel())
     except ServiceError as error:
         visit.error = error
         return visit

@@ -8,6 +8,8 @@ from device.messages.errors import Cancelled
 
 
 class Cancel:
+    """A cancellation token. Once fired, it stays fired."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._fired = threading.Event()

@@ -20,21 +20,6 @@ from device.system.net.proxy import Proxy, tls_context
 from device.system.workers.threads import start_thread
 
 _waits: deque[tuple[str, float, float]] = deque(maxlen=64)
-
-
-@contextmanager
-def connecting() -> Iterator[None]:
-    began = time.monotonic()
-    try:
-        yield
-    finally:
-        _waits.append((threading.current_thread().name, began, time.monotonic()))
-
-
-def of_threads(names: Container[str]) -> list[tuple[float, float]]:
-    return [(began, ended) for name, began, ended in _waits.copy() if name in names]
-
-
 Addresses = Sequence[tuple[Any, ...]]
 
 MAX_PROXY_REPLY_BYTES = 16_384
@@ -46,15 +31,29 @@ _lookups_lock = threading.Lock()
 _context_lock = threading.Lock()
 
 
-def dial(endpoint: Endpoint, deadline: float, cancel: Cancel) -> Connection:
+@contextmanager
+def connecting() -> Iterator[None]:
+    """Records how long this thread waits to connect, for traces."""
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        _waits.append((threading.current_thread().name, began, time.monotonic()))
+
+
+def of_threads(names: Container[str]) -> list[tuple[float, float]]:
+    return [(began, ended) for name, began, ended in _waits.copy() if name in names]
+
+
+def open_connection(endpoint: Endpoint, deadline: float, cancel: Cancel) -> Connection:
     """Raises ServiceError, or Cancelled."""
     with connecting(), ExitStack() as on_failure:
         try:
-            wire = _reach(endpoint.proxy or endpoint, deadline, cancel)
-            on_failure.callback(wire.close)
+            connection = _reach(endpoint.proxy or endpoint, deadline, cancel)
+            on_failure.callback(connection.close)
             if endpoint.proxy:
-                with cancel.hook(wire.close):
-                    _tunnel(wire, endpoint, endpoint.proxy, deadline)
+                with cancel.hook(connection.close):
+                    _tunnel(connection, endpoint, endpoint.proxy, deadline)
         except OSError as error:
             cancel.check()
             raise _unreached(endpoint, error) from None
@@ -62,13 +61,13 @@ def dial(endpoint: Endpoint, deadline: float, cancel: Cancel) -> Connection:
             try:
                 with _context_lock:
                     context = tls_context(endpoint.ca_file)
-                with cancel.hook(wire.close):
-                    wire.secure(context, endpoint.host, deadline)
+                with cancel.hook(connection.close):
+                    connection.secure(context, endpoint.host, deadline)
             except OSError as error:
                 cancel.check()
                 raise endpoint.failure(error) from None
         on_failure.pop_all()
-    return wire
+    return connection
 
 
 def _unreached(endpoint: Endpoint, error: OSError) -> ServiceError:
@@ -82,7 +81,7 @@ def _reach(peer: Endpoint | Proxy, deadline: float, cancel: Cancel) -> Connectio
     *others, last = _resolve(peer.host, peer.port, deadline, cancel)
     for address in others:
         try:
-            # An address that swallows packets, often the IPv6 one, must leave time for the rest.
+            # An address that drops packets, often the IPv6 one, must leave time for the rest.
             return _open(address, (time.monotonic() + deadline) / 2, cancel)
         except OSError:
             cancel.check()
@@ -90,24 +89,24 @@ def _reach(peer: Endpoint | Proxy, deadline: float, cancel: Cancel) -> Connectio
 
 
 def _open(address: tuple[Any, ...], deadline: float, cancel: Cancel) -> Connection:
-    wire = Connection(address[0])
+    connection = Connection(address[0])
     with ExitStack() as on_failure:
-        on_failure.callback(wire.close)
-        with cancel.hook(wire.close):
-            wire.connect(address[4], deadline)
+        on_failure.callback(connection.close)
+        with cancel.hook(connection.close):
+            connection.connect(address[4], deadline)
         on_failure.pop_all()
-    return wire
+    return connection
 
 
-def _tunnel(wire: Connection, endpoint: Endpoint, proxy: Proxy, deadline: float) -> None:
+def _tunnel(connection: Connection, endpoint: Endpoint, proxy: Proxy, deadline: float) -> None:
     target = (
         f"[{endpoint.host}]:{endpoint.port}" if ":" in endpoint.host else f"{endpoint.host}:{endpoint.port}"
     )
     login = f"Proxy-Authorization: Basic {proxy.login}\r\n" if proxy.login else ""
-    wire.send(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode(), deadline)
+    connection.send(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode(), deadline)
     head = bytearray()
     while not head.endswith((b"\n\r\n", b"\n\n")) and len(head) < MAX_PROXY_REPLY_BYTES:
-        if not (byte := wire.receive(1, deadline)):  # one at a time: what follows belongs to the service
+        if not (byte := connection.receive(1, deadline)):  # one at a time: what follows is the service's
             raise ConnectionResetError
         head += byte
     if not (status := _STATUS.match(head)) or len(head) >= MAX_PROXY_REPLY_BYTES:
@@ -120,7 +119,7 @@ def _tunnel(wire: Connection, endpoint: Endpoint, proxy: Proxy, deadline: float)
 def _resolve(host: str, port: int, deadline: float, cancel: Cancel) -> Addresses:
     """The resolver cannot be interrupted, so it runs on a thread: one for each name, however many wait."""
     with suppress(ValueError):
-        ipaddress.ip_address(host)  # one in figures needs no name server, and so no thread
+        ipaddress.ip_address(host)  # a numeric address needs no name server, and so no thread
         return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     with _lookups_lock:
         if (lookup := _lookups.get((host, port))) is None:

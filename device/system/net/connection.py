@@ -17,7 +17,7 @@ SEND_BUFFER_BYTES = 65_536
 
 
 class Connection:
-    """Deadlines are on the monotonic clock. Failures raise OSError.
+    """A TCP or TLS socket with deadlines on the monotonic clock. Failures raise OSError.
 
     The socket never blocks and is touched only under a lock, because OpenSSL does not let one thread
     read while another writes. Waiting happens outside the lock.

@@ -5,7 +5,7 @@ import socket
 import ssl
 import time
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Generic, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
@@ -13,9 +13,13 @@ import msgspec
 from device.messages.bounds import check_nesting
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.settings.retired import retirement_of
+from device.settings.schema import Language
 from device.settings.secrets import secrets_in
 from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.net.proxy import Proxy, proxy_for, strictness_fix, tls_context
+
+S = TypeVar("S", bound=ServiceSettings)
+Scheme = Literal["ws", "http", "tcp"]
 
 _SPENT_CODES = re.compile(
     "credit_balance_exhausted|_(spend|usage)_limit_exceeded"  # OpenAI
@@ -25,9 +29,7 @@ _SPENT_CODES = re.compile(
     r"|quota exceeded for types: \w+_lifetime"  # Doubao's speech services
 )
 _SPENT = re.compile(r"quota|\bbalance\b|arrear|overdue", re.IGNORECASE)
-_BAD_KEY = re.compile(
-    "API_KEY_INVALID|API key not valid|API key expired|pass a valid API key"
-)  # Gemini's 400
+_BAD_KEY = re.compile("API_KEY_INVALID|API key not valid|API key expired|pass a valid API key")  # Gemini
 _MODEL_GONE = re.compile(
     r"model_(not_found|decommissioned|deprecated|retired)|invalid_model|\bmodels?\b[^\n]{0,120}?"
     r"\b(retired|shut down|decommissioned|has been deprecated|end of its life"
@@ -35,6 +37,15 @@ _MODEL_GONE = re.compile(
     re.IGNORECASE,
 )
 _TOO_OFTEN = re.compile(r"concurren|\bqp[ms]\b|too many|throttl|rate.?limit|slow_down", re.IGNORECASE)
+MAX_QUOTE = 200  # characters of a server's own words in an error
+_NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verify codes
+_VISIBLE_ASCII = re.compile(r"[!-~]*")
+_REFUSALS = {
+    Fault.KEY_REFUSED: "refused the key",
+    Fault.NO_CREDIT: "says that the account has no credit",
+    Fault.RATE_LIMITED: "is limiting requests",
+    Fault.BAD_REQUEST: "refused the request",
+}
 
 
 def fault_in(said: str, usual: Fault) -> Fault:
@@ -64,17 +75,6 @@ def says_gone(said: str) -> bool:
     return bool(_MODEL_GONE.search(said))
 
 
-MAX_QUOTE = 200  # characters of a server's own words in an error
-_NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's verify codes
-_VISIBLE_ASCII = re.compile(r"[!-~]*")
-_REFUSALS = {
-    Fault.KEY_REFUSED: "refused the key",
-    Fault.NO_CREDIT: "says that the account has no credit",
-    Fault.RATE_LIMITED: "is limiting requests",
-    Fault.BAD_REQUEST: "refused the request",
-}
-
-
 class HttpRefusal(ServiceError):
     """An HTTP status other than success. `said` is the whole body, and is not safe to log."""
 
@@ -98,6 +98,8 @@ def header_value(setting: str, value: str) -> str:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The address and key of one service, and the maker of its errors."""
+
     name: str  # begins a sentence: "Deepgram", "The language model"
     section: str  # the table of settings that configures it
     tls: bool
@@ -118,7 +120,7 @@ class Endpoint:
         name: str,
         section: str,
         settings: ServiceSettings,
-        scheme: Literal["ws", "http", "tcp"],
+        scheme: Scheme,
         own: str,
         network: NetworkSettings | None = None,
     ) -> Self:
@@ -257,6 +259,19 @@ class Endpoint:
             Fault.BAD_REQUEST: f"Check {section}.url, {section}.model and the rest of [{section}].",
             Fault.BAD_REPLY: f"Check that {section}.url and {section}.provider belong together.",
         }.get(fault, "Try again later.")
+
+
+@dataclass(frozen=True)
+class ProviderConfig(Generic[S]):
+    """All that a recogniser or a voice on a server is built from."""
+
+    settings: S  # its own table
+    language: Language
+    network: NetworkSettings
+    section: str  # that table's name, for errors: "tts.fallback.1"
+
+    def endpoint(self, name: str, scheme: Scheme, own: str) -> Endpoint:
+        return Endpoint.of(name, self.section, self.settings, scheme, own, self.network)
 
 
 def explanation(body: bytes) -> str:

@@ -1,6 +1,6 @@
-"""Which of a stage's providers to use. One that fails is left alone until a probe finds it well.
+"""Which of a stage's providers to use. One that fails is skipped until a probe succeeds.
 
-While all is well there is no thread, no timer and no request here.
+While all are healthy there is no thread, timer or request here.
 """
 
 import logging
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# The pause before the first probe, and the longest. Only the owner can mend a key or add credit.
+# The pause before the first probe, and the longest. Only the owner can fix a key or add credit.
 USUAL_PAUSES_S = (5.0, 120.0)
 PAUSES_S = {
     Fault.RATE_LIMITED: (20.0, 300.0),
@@ -28,13 +28,15 @@ PAUSES_S = {
     Fault.NO_CREDIT: (60.0, 900.0),
 }
 MISSES, OUT_OF = 3, 5  # of the latency budget
-SETTLED_S = 600.0  # well for this long, and its past is forgotten
+SETTLED_S = 600.0  # healthy for this long, and its earlier failures no longer count
 BUDGET_SHARE = 0.75  # of the wait before giving up
 GAP_SHARE = 0.8  # of `chunk_timeout_s`, so as to give up before the turn does
 
 
 @dataclass(frozen=True)
 class FallbackLimits:
+    """How slow a provider may be."""
+
     give_up_s: float = inf  # for a first result, if another provider could take over
     budget_s: float = inf
 
@@ -48,7 +50,7 @@ class FallbackLimits:
 
 
 class Provider(Generic[T]):
-    """One table of the settings and its standing. `probe` gives a latency in seconds, or raises."""
+    """One configured service and its health. `probe` returns a latency in seconds, or raises."""
 
     def __init__(
         self,
@@ -80,7 +82,7 @@ class Provider(Generic[T]):
 
     @property
     def rank(self) -> tuple[int, int]:
-        """Lower is better. A slow voice beats a robot, and a fresh failure beats a long one."""
+        """Lower is better. The order is: healthy, slow, last resort, then broken by number of failures."""
         if self.broken:
             return 3, self._failures
         return 2 if self._last_resort else int(self.slow), 0
@@ -103,21 +105,21 @@ class Provider(Generic[T]):
             self._changed.notify_all()
             if self._watchers and not self._probing:
                 self._probing = True
-                start_thread("probe", self._probe_until_well)
+                start_thread("probe", self._probe_until_healthy)
         if news:
             log.warning("%s: %s", self, error)
-        self._tell()
+        self._notify()
 
     def served(self, latency_s: float | None = None) -> None:
-        """It has done its part of a real turn."""
+        """Record a success in a real turn."""
         if latency_s is None or not self.took(latency_s):
             self._failures = 0
-            self.mend()
+            self.recover()
         elif self.broken:
-            self.mend()
+            self.recover()
 
     def took(self, latency_s: float) -> bool:
-        """Whether that missed the budget."""
+        """Record a latency, and return whether it missed the budget."""
         with self._changed:
             self._misses.append(missed := latency_s > self.limits.budget_s)
             too_many = missed and sum(self._misses) >= MISSES
@@ -125,7 +127,7 @@ class Provider(Generic[T]):
             self.failed(self._too_slow(latency_s), slow=True)
         return missed
 
-    def mend(self) -> None:
+    def recover(self) -> None:
         with self._changed:
             if not self.error:
                 return
@@ -133,14 +135,14 @@ class Provider(Generic[T]):
             self._misses.clear()
             self._changed.notify_all()
         log.info("%s works again", self)
-        self._tell()
+        self._notify()
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
 
-    def _tell(self) -> None:
+    def _notify(self) -> None:
         for on_change in self._watchers:
             on_change()
 
@@ -150,7 +152,7 @@ class Provider(Generic[T]):
         fix = f"Check the service's load, or raise {self.section}.latency_budget_ms."
         return ServiceError(Fault.TIMEOUT, cause, fix)
 
-    def _probe_until_well(self) -> None:
+    def _probe_until_healthy(self) -> None:
         while self._wait_until_due():
             try:
                 latency_s = self._probe()
@@ -160,14 +162,14 @@ class Provider(Generic[T]):
                 self.failed(error)
             except EarshotError as error:
                 self.failed(ServiceError(Fault.CRASHED, error.cause, error.fix))
-            except Exception:  # a thread that dies would stop the speaker
-                log.exception("The probe of %s broke", self)
-                self.failed(ServiceError(Fault.CRASHED, "Its probe broke.", "Run `earshot doctor`."))
+            except Exception:  # an uncaught one would stop the daemon
+                log.exception("The probe of %s crashed", self)
+                self.failed(ServiceError(Fault.CRASHED, "Its probe crashed.", "Run `earshot doctor`."))
             else:
                 if latency_s > self.limits.budget_s:
                     self.failed(self._too_slow(latency_s), slow=True)
                 else:
-                    self.mend()
+                    self.recover()
 
     def _wait_until_due(self) -> bool:
         with self._changed:
@@ -180,7 +182,7 @@ class Provider(Generic[T]):
 
 
 class FallbackChain(Generic[T]):
-    """Providers in the owner's order."""
+    """A stage's providers, in the order of the settings."""
 
     def __init__(self, providers: Iterable[Provider[T]]) -> None:
         self.all = tuple(providers)
@@ -196,7 +198,7 @@ class FallbackChain(Generic[T]):
         return min(left, key=lambda provider: provider.rank, default=None)
 
     def in_turn(self) -> Iterator[tuple[Provider[T], bool]]:
-        """Each one once, and whether a working one stands behind it."""
+        """Each one once, and whether a working fallback remains."""
         tried: list[Provider[T]] = []
         provider: Provider[T] | None = self.best
         while provider:
@@ -206,7 +208,7 @@ class FallbackChain(Generic[T]):
 
     @property
     def settled(self) -> bool:
-        """Whether the first has been well for so long that the others may free their memory."""
+        """Whether the first has been healthy for so long that the others may free their memory."""
         return not self.first.error and time.monotonic() - self.first.failed_at > SETTLED_S
 
     def close(self) -> None:

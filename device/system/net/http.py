@@ -16,19 +16,27 @@ import msgspec
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.sections import NetworkSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint
 from device.system.workers.threads import start_thread
 
+log = logging.getLogger(__name__)
+
 READ_BYTES = 32_768
+WARM = 2  # a cancelled request kills its connection, and the next may follow at once
+FRESH_S = 30.0  # `warm` replaces a connection that has been idle for longer
+TRUSTED_S = 90.0  # after this a NAT may have forgotten it; leaves room for the longest utterance
+DRAIN_S = 2.0
+MAX_DRAIN_BYTES = 2 << 20
+MAX_ERROR_BYTES = 16_384
 
 
 class _Pipe(io.RawIOBase):
-    """What http.client takes for a socket. Closing it leaves the wire open."""
+    """What http.client takes for a socket. Closing it leaves the connection open."""
 
-    def __init__(self, wire: Connection) -> None:
-        self.wire = wire
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
         self.deadline = 0.0
         self.outgoing = b""
         self.received = 0
@@ -45,7 +53,7 @@ class _Pipe(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if time.monotonic() >= self.deadline:  # or a server that never pauses could outlast it
             raise TimeoutError
-        data = self.wire.receive(len(buffer), self.deadline)
+        data = self.connection.receive(len(buffer), self.deadline)
         buffer[: len(data)] = data
         self.received += len(data)
         return len(data)
@@ -55,27 +63,25 @@ class _Pipe(io.RawIOBase):
 
 
 class HttpExchange:
-    """Failures raise ServiceError, or Cancelled once `cancel` has fired."""
+    """One request and its streamed reply. Failures raise ServiceError, or Cancelled."""
 
     _reply: http.client.HTTPResponse
 
-    def __init__(self, endpoint: Endpoint, wire: Connection, cancel: Cancel) -> None:
-        self.wire, self.cancel = wire, cancel
+    def __init__(self, endpoint: Endpoint, connection: Connection, cancel: Cancel) -> None:
+        self.connection, self.cancel = connection, cancel
         self.finished = False  # the body has been read to its end
-        self._endpoint, self._pipe = endpoint, _Pipe(wire)
+        self._endpoint, self._pipe = endpoint, _Pipe(connection)
 
     def begin(self, path: str, headers: Mapping[str, str], body: bytes | None, deadline: float) -> None:
         """POST the body, or GET without one, and wait for the head of the reply."""
         endpoint, self._pipe.deadline = self._endpoint, deadline
         target = endpoint.path.rstrip("/") + path + (f"?{endpoint.query}" if endpoint.query else "")
-        connection = http.client.HTTPConnection(endpoint.host, endpoint.port)
-        connection.sock = self._pipe
+        client = http.client.HTTPConnection(endpoint.host, endpoint.port)
+        client.sock = self._pipe
         with self._mapped():
-            connection.request(
-                "POST" if body else "GET", target, body, {"Host": endpoint.authority, **headers}
-            )
-            self.wire.send(self._pipe.outgoing, deadline)
-            self._reply = connection.getresponse()
+            client.request("POST" if body else "GET", target, body, {"Host": endpoint.authority, **headers})
+            self.connection.send(self._pipe.outgoing, deadline)
+            self._reply = client.getresponse()
 
     @property
     def answered(self) -> bool:
@@ -126,18 +132,8 @@ class HttpExchange:
             raise self._endpoint.error(Fault.BAD_REPLY, "did not speak HTTP", str(error)) from None
 
 
-log = logging.getLogger(__name__)
-
-WARM = 2  # a cancelled request kills its connection, and the next may follow at once
-FRESH_S = 30.0  # `warm` replaces a connection that has been idle for longer
-TRUSTED_S = 90.0  # after this a NAT may have forgotten it; leaves room for the longest utterance
-DRAIN_S = 2.0
-MAX_DRAIN_BYTES = 2 << 20
-MAX_ERROR_BYTES = 16_384
-
-
 @dataclass(frozen=True)
-class ResponseBody:
+class RequestBody:
     """A request that is not JSON."""
 
     content_type: str
@@ -145,6 +141,8 @@ class ResponseBody:
 
 
 class HttpPool:
+    """Keep-alive connections to one server, opened ahead of their requests."""
+
     def __init__(self, endpoint: Endpoint, network: NetworkSettings) -> None:
         self._endpoint, self._keep_warm = endpoint.through(network), network.keep_warm
         self._headers = {"User-Agent": "earshot"} | endpoint.authorisation()
@@ -168,8 +166,8 @@ class HttpPool:
             self._wanted = True
             self._prune(TRUSTED_S)
             now = time.monotonic()
-            spare = self._warming + sum(now - since < FRESH_S for since in self._idle.values())
-            for _ in range(max(WARM - len(self._busy), 1) - spare):
+            ready = self._warming + sum(now - since < FRESH_S for since in self._idle.values())
+            for _ in range(max(WARM - len(self._busy), 1) - ready):
                 self._warming += 1
                 start_thread("http-warm", self._warm_one)
 
@@ -177,12 +175,12 @@ class HttpPool:
     def post(
         self,
         path: str,
-        document: dict[str, Any] | ResponseBody,
+        document: dict[str, Any] | RequestBody,
         cancel: Cancel,
         deadline: float,
         retry: bool = True,
     ) -> Iterator[HttpExchange]:
-        """A reply with status 200, whose head came by the deadline. Any other status raises Refusal.
+        """A reply with status 200, whose head came by the deadline. Any other status raises HttpRefusal.
 
         Leaving the block normally reads the rest of the body in the background. Leaving it by an
         exception drops the connection, which is the only way to stop the server's work.
@@ -192,12 +190,12 @@ class HttpPool:
         """
         body = (
             document
-            if isinstance(document, ResponseBody)
-            else ResponseBody("application/json", msgspec.json.encode(document))
+            if isinstance(document, RequestBody)
+            else RequestBody("application/json", msgspec.json.encode(document))
         )
         exchange = self._begin(path, body, cancel, deadline, retry)
         try:
-            with cancel.hook(functools.partial(self._drop, exchange.wire)):
+            with cancel.hook(functools.partial(self._drop, exchange.connection)):
                 if exchange.status != 200:
                     said = b""
                     with suppress(ServiceError):  # the status says more than a broken body
@@ -205,10 +203,10 @@ class HttpPool:
                     raise self._endpoint.refusal(exchange.status, said)
                 yield exchange
         except BaseException:
-            self._settle(exchange)
+            self._finish(exchange)
             raise
         if exchange.finished or not self._keep_warm:
-            self._settle(exchange)
+            self._finish(exchange)
         else:
             exchange.cancel = self._closing
             start_thread("http-drain", self._drain, exchange, critical=False)
@@ -216,13 +214,13 @@ class HttpPool:
     def close(self) -> None:
         self._closing.fire()
         with self._lock:
-            for wire in (*self._idle, *self._busy):
-                wire.close()
+            for connection in (*self._idle, *self._busy):
+                connection.close()
             self._idle.clear()
             self._busy.clear()
 
     def _begin(
-        self, path: str, body: ResponseBody, cancel: Cancel, deadline: float, retry: bool
+        self, path: str, body: RequestBody, cancel: Cancel, deadline: float, retry: bool
     ) -> HttpExchange:
         cancel.check()
         self._closing.check()
@@ -230,13 +228,15 @@ class HttpPool:
             self._prune(TRUSTED_S)
             reused = self._idle.popitem()[0] if self._idle else None
         while True:
-            wire = reused or dial(self._endpoint, min(deadline, self._connect_deadline()), cancel)
+            connection = reused or open_connection(
+                self._endpoint, min(deadline, self._connect_deadline()), cancel
+            )
             with self._lock:
-                self._busy.add(wire)
-            exchange = HttpExchange(self._endpoint, wire, cancel)
+                self._busy.add(connection)
+            exchange = HttpExchange(self._endpoint, connection, cancel)
             try:
                 self._closing.check()
-                with cancel.hook(functools.partial(self._drop, wire)):
+                with cancel.hook(functools.partial(self._drop, connection)):
                     exchange.begin(
                         path, {**self._headers, "Content-Type": body.content_type}, body.data, deadline
                     )
@@ -245,24 +245,27 @@ class HttpPool:
                 was_dead = reused is not None and not exchange.answered
                 if was_dead:  # what killed it has probably killed the others
                     self._prune(0)
-                self._drop(wire)
+                self._drop(connection)
                 self._closing.check()
                 if not (was_dead and retry) or error.fault is Fault.TIMEOUT:
                     raise
                 reused = None
             except BaseException:
-                self._drop(wire)
+                self._drop(connection)
                 raise
 
     def _connect_deadline(self) -> float:
         return time.monotonic() + self._endpoint.timeout_s
 
     def _warm_one(self) -> None:
-        wire, good = None, False
+        connection, good = None, False
         try:
-            wire = dial(self._endpoint, self._connect_deadline(), self._closing)
-            exchange, deadline = HttpExchange(self._endpoint, wire, self._closing), self._connect_deadline()
-            with self._closing.hook(wire.close):
+            connection = open_connection(self._endpoint, self._connect_deadline(), self._closing)
+            exchange, deadline = (
+                HttpExchange(self._endpoint, connection, self._closing),
+                self._connect_deadline(),
+            )
+            with self._closing.hook(connection.close):
                 exchange.begin("/models", self._headers, None, deadline)
                 exchange.read_up_to(MAX_DRAIN_BYTES, deadline)
             good = exchange.finished and exchange.keeps_alive
@@ -271,44 +274,44 @@ class HttpPool:
         finally:
             with self._lock:
                 self._warming -= 1
-                if wire:
-                    self._shelve(wire, good)
+                if connection:
+                    self._release(connection, good)
 
     def _drain(self, exchange: HttpExchange) -> None:
         with suppress(ServiceError, Cancelled):
             exchange.read_up_to(MAX_DRAIN_BYTES, time.monotonic() + DRAIN_S)
-        self._settle(exchange)
+        self._finish(exchange)
 
-    def _settle(self, exchange: HttpExchange) -> None:
+    def _finish(self, exchange: HttpExchange) -> None:
         with self._lock:
-            if exchange.finished and exchange.wire in self._busy:
-                self._busy.remove(exchange.wire)
-                self._shelve(exchange.wire, exchange.keeps_alive)
+            if exchange.finished and exchange.connection in self._busy:
+                self._busy.remove(exchange.connection)
+                self._release(exchange.connection, exchange.keeps_alive)
             else:
-                self._drop(exchange.wire)
+                self._drop(exchange.connection)
 
-    def _shelve(self, wire: Connection, good: bool) -> None:
+    def _release(self, connection: Connection, good: bool) -> None:
         if not good or not self._keep_warm or self._closing.fired:
-            wire.close()
+            connection.close()
             return
-        self._idle[wire] = time.monotonic()
+        self._idle[connection] = time.monotonic()
         if len(self._idle) > WARM:
             oldest = next(iter(self._idle))
             del self._idle[oldest]
             oldest.close()
 
-    def _drop(self, wire: Connection) -> None:
-        wire.close()
+    def _drop(self, connection: Connection) -> None:
+        connection.close()
         with self._lock:
-            if wire in self._busy:
-                self._busy.remove(wire)
+            if connection in self._busy:
+                self._busy.remove(connection)
                 if self._wanted:
                     self.warm()
 
     def _prune(self, max_idle_s: float) -> None:
         with self._lock:
             now = time.monotonic()
-            for wire, since in list(self._idle.items()):
-                if now - since >= max_idle_s or not wire.is_quiet():
-                    del self._idle[wire]
-                    wire.close()
+            for connection, since in list(self._idle.items()):
+                if now - since >= max_idle_s or not connection.is_quiet():
+                    del self._idle[connection]
+                    connection.close()

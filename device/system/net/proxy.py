@@ -22,6 +22,8 @@ _STRICT_CHECKS = {  # by OpenSSL's verify code
 
 @dataclass(frozen=True)
 class Proxy:
+    """An HTTP proxy that takes CONNECT."""
+
     host: str
     port: int
     login: str = field(repr=False)  # for Basic authentication, or empty

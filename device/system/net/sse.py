@@ -7,11 +7,15 @@ MAX_EVENT_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class SseEvent:
+    """One server-sent event."""
+
     name: str
     data: bytes
 
 
 class SseParser:
+    """An incremental parser of one event stream."""
+
     def __init__(self) -> None:
         self._line = bytearray()
         self._data = bytearray()

@@ -10,7 +10,7 @@ from websocket import ABNF
 
 from device.messages.errors import Fault, ServiceError
 from device.system.net.cancel import Cancel
-from device.system.net.connect import connecting, dial
+from device.system.net.connect import connecting, open_connection
 from device.system.net.connection import Connection
 from device.system.net.endpoint import Endpoint
 
@@ -28,15 +28,15 @@ class Closed:
 class _Pipe:
     """What the library takes for a socket. Its own timeouts are per read; these are deadlines."""
 
-    def __init__(self, wire: Connection, endpoint: Endpoint, deadline: float) -> None:
-        self.wire, self.endpoint, self.deadline = wire, endpoint, deadline
+    def __init__(self, connection: Connection, endpoint: Endpoint, deadline: float) -> None:
+        self.connection, self.endpoint, self.deadline = connection, endpoint, deadline
         self.allowance = MAX_MESSAGE_BYTES
         self.stalled: ServiceError | None = None
         self._arrived = memoryview(b"")
 
     def recv(self, limit: int) -> bytes:
         if not self._arrived:
-            self._arrived = memoryview(self.wire.receive(16_384, self.deadline))
+            self._arrived = memoryview(self.connection.receive(16_384, self.deadline))
         data, self._arrived = bytes(self._arrived[:limit]), self._arrived[limit:]
         self.allowance -= len(data)
         if self.allowance < 0:
@@ -45,11 +45,11 @@ class _Pipe:
 
     def send(self, data: bytes) -> int:
         try:
-            self.wire.send(data, time.monotonic() + self.endpoint.timeout_s)
+            self.connection.send(data, time.monotonic() + self.endpoint.timeout_s)
         except TimeoutError:
             # Half a frame may be on the wire, so nothing more can follow.
             self.stalled = self.endpoint.error(Fault.TIMEOUT, "stopped taking data")
-            self.wire.close()
+            self.connection.close()
             raise self.stalled from None
         return len(data)
 
@@ -57,16 +57,16 @@ class _Pipe:
         return 0  # keeps the library from waiting on its own
 
     def close(self) -> None:
-        self.wire.close()
+        self.connection.close()
 
 
 class WebSocket:
-    """One thread sends, another receives, and any may close. Failures raise ServiceError."""
+    """A WebSocket client that raises ServiceError. One thread sends, one receives, and any may close."""
 
     def __init__(self, endpoint: Endpoint, query: str, headers: Mapping[str, str], cancel: Cancel) -> None:
         deadline = time.monotonic() + endpoint.timeout_s
         self._endpoint = endpoint
-        self._pipe = _Pipe(dial(endpoint, deadline, cancel), endpoint, deadline)
+        self._pipe = _Pipe(open_connection(endpoint, deadline, cancel), endpoint, deadline)
         self._frames = websocket.WebSocket(skip_utf8_validation=True)
         self._so_far = bytearray()  # of a message in fragments
         self._opcode: int | None = None  # of that message

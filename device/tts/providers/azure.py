@@ -11,15 +11,14 @@ from msgspec import structs
 
 from device.messages.errors import UsageError
 from device.settings.schema import Language
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint
+from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.protocols.azure import AzureMessage, decode, encode_text, regional_url
 from device.system.net.websocket import WebSocket
 from device.tts.base import AudioChunk, language_of, languages_in_name
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import Meter
-from device.tts.socket_voice import SocketSession, SocketVoice, message_from
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
 
 PATH = "/cognitiveservices/websocket/v1"
 VOICES: dict[Language, str] = {"en": "en-US-JennyNeural", "zh": "zh-CN-XiaoxiaoNeural"}
@@ -47,22 +46,23 @@ def url_for(settings: TtsProvider, section: str) -> str:
     return regional_url(settings.region, "tts", section, needed=not settings.url)
 
 
-def _endpoint(settings: TtsProvider, network: NetworkSettings, section: str) -> Endpoint:
+def _endpoint(config: ProviderConfig[TtsProvider]) -> Endpoint:
     # The host of the REST address serves the socket too.
-    settings = structs.replace(settings, url=re.sub("(?i)^http", "ws", settings.url))
-    endpoint = Endpoint.of("Azure", section, settings, "ws", url_for(settings, section), network)
+    settings = structs.replace(config.settings, url=re.sub("(?i)^http", "ws", config.settings.url))
+    endpoint = replace(config, settings=settings).endpoint("Azure", "ws", url_for(settings, config.section))
     return replace(endpoint, path=PATH) if endpoint.path in ("", "/", "/cognitiveservices/v1") else endpoint
 
 
 class AzureVoice(SocketVoice[WebSocket]):
-    def __init__(
-        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
-    ):
-        super().__init__(_endpoint(settings, network, section), settings, network)
+    """Azure Speech, over a WebSocket."""
+
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        settings = config.settings
+        super().__init__(_endpoint(config), config)
         if settings.sample_rate not in RATES:
             fix = f"Use one of {', '.join(map(str, RATES))}."
-            raise UsageError(f"Azure cannot speak at this {section}.sample_rate.", fix)
-        self.crossfade_ms, self._language = settings.crossfade_ms, language
+            raise UsageError(f"Azure cannot speak at this {config.section}.sample_rate.", fix)
+        self.crossfade_ms, self._language = settings.crossfade_ms, config.language
         if languages_in_name(settings.voice) == ("en",) and "Multilingual" not in settings.voice:
             self.languages = ("en",)
         form = f"raw-{RATES[settings.sample_rate]}-16bit-mono-pcm"
@@ -71,22 +71,19 @@ class AzureVoice(SocketVoice[WebSocket]):
     def _connect(self, cancel: Cancel) -> WebSocket:
         headers = {"Ocp-Apim-Subscription-Key": self.endpoint.key, "X-ConnectionId": uuid.uuid4().hex}
         socket = WebSocket(self.endpoint, self.endpoint.query, headers, cancel)
-        try:
+        with handshake(socket, cancel):
             socket.send(encode_text("speech.config", uuid.uuid4().hex, _CONFIG))
-        except BaseException:
-            socket.close()
-            raise
         return socket
 
-    def say(self, reading: SocketSession[WebSocket], meter: Meter) -> Iterator[AudioChunk]:
+    def say(self, session: SocketSession[WebSocket], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         settings, request_id = self.settings, uuid.uuid4().hex
-        voice = settings.voice or VOICES[language_of(meter.text, self._language)]
-        document = ssml(meter.text, voice, settings.speed, settings.style)
+        voice = settings.voice or VOICES[language_of(watchdog.text, self._language)]
+        document = ssml(watchdog.text, voice, settings.speed, settings.style)
 
         def read(socket: WebSocket) -> AzureMessage:
             while True:
-                meter.check()
-                message = decode(self.in_time(message_from(socket, self.endpoint, meter.deadline)))
+                watchdog.check()
+                message = decode(self.in_time(message_from(socket, self.endpoint, watchdog.deadline)))
                 if message.request_id == request_id:
                     return message
 
@@ -96,8 +93,8 @@ class AzureVoice(SocketVoice[WebSocket]):
             return read(socket)
 
         pcm = Pcm(PcmFormat(settings.sample_rate))
-        with reading.request(ask) as (socket, message):
+        with session.request(ask) as (socket, message):
             while message.path != "turn.end":
                 if message.path == "audio":
-                    yield from meter.passing(pcm.feed(message.body))
+                    yield from watchdog.passing(pcm.feed(message.body))
                 message = read(socket)

@@ -11,17 +11,15 @@ from typing import Annotated, Any
 import msgspec
 
 from device.messages.errors import Fault, UsageError
-from device.settings.schema import Language
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, explanation
+from device.system.net.endpoint import ProviderConfig, explanation
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode, failure, login
 from device.system.net.websocket import WebSocket
 from device.system.workers.threads import start_thread
 from device.tts.base import AudioChunk, ReplyText, after_letters, letters
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import Meter
-from device.tts.socket_voice import SocketSession, SocketVoice, handshake, message_from
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
 
 PATH = "/api/v3/tts/bidirection"
 URL = f"wss://openspeech.bytedance.com{PATH}"
@@ -32,6 +30,8 @@ _SENTENCE = re.compile(r".*?(?:[。！？]|[.!?](?=\s)|\Z)", re.DOTALL)
 
 
 class DoubaoEvent(IntEnum):
+    """The protocol's event numbers."""
+
     START_CONNECTION = 1
     CONNECTION_STARTED = 50
     CONNECTION_FAILED = 51
@@ -76,16 +76,17 @@ def _send(
 
 
 class DoubaoVoice(SocketVoice[WebSocket]):
+    """Doubao, over a WebSocket. It takes fragments of text."""
+
     streams = True
 
-    def __init__(
-        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
-    ):
-        endpoint = Endpoint.of("Doubao", section, settings, "ws", URL, network).with_path(PATH)
-        super().__init__(endpoint, settings, network, settings.resource_id)
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        settings = config.settings
+        endpoint = config.endpoint("Doubao", "ws", URL).with_path(PATH)
+        super().__init__(endpoint, config, settings.resource_id)
         if settings.sample_rate not in RATES:
             fix = f"Use one of {', '.join(map(str, RATES))}."
-            raise UsageError(f"Doubao cannot speak at this {section}.sample_rate.", fix)
+            raise UsageError(f"Doubao cannot speak at this {config.section}.sample_rate.", fix)
         self._headers = login(endpoint, settings.app_id, settings.resource_id or RESOURCE_ID)
         additions: dict[str, Any] = {"max_length_to_filter_parenthesis": 0}  # or it skips what is in brackets
         if settings.style:
@@ -109,12 +110,14 @@ class DoubaoVoice(SocketVoice[WebSocket]):
             self.wait_for(socket, DoubaoEvent.CONNECTION_STARTED)
         return socket
 
-    def say(self, reading: SocketSession[WebSocket], meter: Meter) -> Iterator[AudioChunk]:
-        text, meter.text = meter.text, ""
-        return (item for item in _Session(self, meter).run(reading, [text]) if isinstance(item, AudioChunk))
+    def say(self, session: SocketSession[WebSocket], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
+        text, watchdog.text = watchdog.text, ""
+        return (
+            item for item in _Request(self, watchdog).run(session, [text]) if isinstance(item, AudioChunk)
+        )
 
-    def reading(self, cancel: Cancel) -> SocketSession[WebSocket]:
-        return _Reading(self, cancel)
+    def session(self, cancel: Cancel) -> SocketSession[WebSocket]:
+        return _StreamingSession(self, cancel)
 
     def wait_for(self, socket: WebSocket, event: DoubaoEvent, session: str = "") -> None:
         deadline = time.monotonic() + self.endpoint.timeout_s
@@ -154,28 +157,28 @@ class DoubaoVoice(SocketVoice[WebSocket]):
             raise failure(self.endpoint, frame.payload, code)
 
 
-class _Reading(SocketSession[WebSocket]):
+class _StreamingSession(SocketSession[WebSocket]):
     voice: DoubaoVoice
 
     def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
-        meter = Meter(self, "")
-        yield from _Session(self.voice, meter).run(self, texts)
-        meter.end()
+        watchdog = AudioWatchdog(self, "")
+        yield from _Request(self.voice, watchdog).run(self, texts)
+        watchdog.end()
 
 
-class _Session:
+class _Request:
     """One thread sends the text as it comes, while the caller's reads the audio."""
 
-    def __init__(self, voice: DoubaoVoice, meter: Meter) -> None:
-        self._voice, self._meter, self._id = voice, meter, str(uuid.uuid4())
+    def __init__(self, voice: DoubaoVoice, watchdog: AudioWatchdog) -> None:
+        self._voice, self._watchdog, self._id = voice, watchdog, str(uuid.uuid4())
         self._placed = 0  # characters of the text that have been matched with audio
         self._all_sent = self._in_sentence = False
         self._error: Exception | None = None
 
     def run(
-        self, reading: SocketSession[WebSocket], texts: Iterable[str]
+        self, session: SocketSession[WebSocket], texts: Iterable[str]
     ) -> Iterator[ReplyText | AudioChunk]:
-        with reading.request(self._start) as (socket, _):
+        with session.request(self._start) as (socket, _):
             start_thread("tts-text", self._write, socket, texts, critical=False)
             try:
                 yield from self._listen(socket)
@@ -191,10 +194,10 @@ class _Session:
     def _write(self, socket: WebSocket, texts: Iterable[str]) -> None:
         try:
             for text in filter(None, texts):
-                self._meter.text += text
+                self._watchdog.text += text
                 _send(socket, DoubaoEvent.TEXT, self._id, {"text": text})
             if not self._in_sentence:
-                self._meter.renew()
+                self._watchdog.renew()
             self._all_sent = True
             _send(socket, DoubaoEvent.FINISH_SESSION, self._id)
         except Exception as error:
@@ -202,37 +205,37 @@ class _Session:
             socket.close()
 
     def _listen(self, socket: WebSocket) -> Iterator[ReplyText | AudioChunk]:
-        voice, meter = self._voice, self._meter
+        voice, watchdog = self._voice, self._watchdog
         pcm = Pcm(PcmFormat(voice.settings.sample_rate))
         while True:
             # Between sentences the wait is for the text, whose writer has deadlines of its own.
             if self._in_sentence or self._all_sent:
-                meter.check()
+                watchdog.check()
             frame = voice.read(socket, self._id, time.monotonic() + min(1, voice.settings.chunk_timeout_s))
             if frame is None:
                 continue
             if frame.event == DoubaoEvent.SENTENCE_START:
                 self._in_sentence, payload = True, _payload(frame)
                 if (words := self._place((payload.res_params or payload).text or "")).text:
-                    meter.renew()  # not for a sentence that we never sent, or they could go on for ever
+                    watchdog.renew()  # not for a sentence that we never sent, or they could go on for ever
                 yield words
             elif frame.event == DoubaoEvent.AUDIO:
                 if not self._placed:
                     yield self._place("")
-                yield from meter.passing(pcm.feed(frame.payload))
+                yield from watchdog.passing(pcm.feed(frame.payload))
             elif frame.event == DoubaoEvent.SENTENCE_END:
                 self._in_sentence = False
                 yield ReplyText("")
             elif frame.event == DoubaoEvent.SESSION_FINISHED:
                 if not self._all_sent:
                     raise voice.endpoint.error(Fault.SERVER_ERROR, "ended the session before the text did")
-                if letters(rest := meter.text[self._placed :]):
+                if letters(rest := watchdog.text[self._placed :]):
                     yield ReplyText(rest.strip())
                 return
 
     def _place(self, sentence: str) -> ReplyText:
         """Our own words for the server's sentence, which may be reworded or left out."""
-        rest = self._meter.text[self._placed :]
+        rest = self._watchdog.text[self._placed :]
         if letters(sentence):
             end = after_letters(rest, letters(sentence))
             found = re.compile(r"[A-Za-z0-9]*[^\w\s]*").match(rest, end)

@@ -10,6 +10,8 @@ from device.tts.spelling import spoken
 
 
 class EspeakVoice(Voice):
+    """Runs espeak-ng for each clause."""
+
     local = True
 
     def __init__(self, language: Language, speed: float = 1.0) -> None:

@@ -9,16 +9,15 @@ from typing import Any
 import msgspec
 
 from device.messages.errors import Fault, UsageError
-from device.settings.schema import Language
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
+from device.system.net.endpoint import ProviderConfig
 from device.system.net.http import HttpExchange
 from device.system.net.sse import SseParser
 from device.system.net.websocket import WebSocket
 from device.tts.base import AudioChunk, Voice
 from device.tts.pcm_body import Pcm, PcmBody, PcmFormat
-from device.tts.remote import HttpVoice, Meter, own_server
-from device.tts.socket_voice import SocketSession, SocketVoice, message_from
+from device.tts.remote import AudioWatchdog, HttpVoice, SocketSession, SocketVoice, message_from, own_server
 
 PORT = 8080
 LONGEST_MESSAGE = 200  # characters at speed 1: its audio may come as one frame, which must stay under 1 MiB
@@ -38,13 +37,12 @@ class _Event(msgspec.Struct):
     sample_rate: int | None = None
 
 
-def kokoro_voice(
-    settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
-) -> Voice:
+def kokoro_voice(config: ProviderConfig[TtsProvider]) -> Voice:
+    settings = config.settings
     if settings.sample_rate not in (16_000, 24_000):
-        raise UsageError(f"Kokoro cannot speak at this {section}.sample_rate.", "Use 24000 or 16000.")
+        raise UsageError(f"Kokoro cannot speak at this {config.section}.sample_rate.", "Use 24000 or 16000.")
     over_http = settings.url.lower().startswith("http")
-    voice = (_OverHttp if over_http else _OverSocket)(settings, network, section)
+    voice = (_OverHttp if over_http else _OverSocket)(config)
     voice.languages, voice.crossfade_ms = ("en",), settings.crossfade_ms
     return voice
 
@@ -70,34 +68,34 @@ def _classified(message: bytes | str) -> _Control | bytes:
 
 
 class _OverSocket(SocketVoice[WebSocket]):
-    def __init__(self, settings: TtsProvider, network: NetworkSettings, section: str) -> None:
-        endpoint = own_server("Kokoro", section, settings, "ws", PORT, network)
-        super().__init__(endpoint.with_path("/invocations-bidirectional-stream"), settings, network)
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        endpoint = own_server(config, "Kokoro", "ws", PORT)
+        super().__init__(endpoint.with_path("/invocations-bidirectional-stream"), config)
 
     def _connect(self, cancel: Cancel) -> WebSocket:
         return WebSocket(self.endpoint, self.endpoint.query, self.endpoint.authorisation(), cancel)
 
-    def say(self, reading: SocketSession[WebSocket], meter: Meter) -> Iterator[AudioChunk]:
-        for text in textwrap.wrap(meter.text, round(LONGEST_MESSAGE * min(1, self.settings.speed))):
-            meter.renew()
-            yield from self._message(reading, _fields(self.settings, text), meter)
+    def say(self, session: SocketSession[WebSocket], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
+        for text in textwrap.wrap(watchdog.text, round(LONGEST_MESSAGE * min(1, self.settings.speed))):
+            watchdog.renew()
+            yield from self._message(session, _fields(self.settings, text), watchdog)
 
     def _message(
-        self, reading: SocketSession[WebSocket], fields: dict[str, Any], meter: Meter
+        self, session: SocketSession[WebSocket], fields: dict[str, Any], watchdog: AudioWatchdog
     ) -> Iterator[AudioChunk]:
         def read(socket: WebSocket) -> _Control | bytes:
-            meter.check()
-            return _classified(self.in_time(message_from(socket, self.endpoint, meter.deadline)))
+            watchdog.check()
+            return _classified(self.in_time(message_from(socket, self.endpoint, watchdog.deadline)))
 
         def ask(socket: WebSocket) -> _Control | bytes:
             socket.send(msgspec.json.encode(fields).decode())
             return read(socket)
 
         pcm: Pcm | None = None  # audio carries no id, so only what follows our own start is ours
-        with reading.request(ask) as (socket, item):
+        with session.request(ask) as (socket, item):
             while True:
                 if isinstance(item, bytes):
-                    yield from meter.passing(pcm.feed(item) if pcm else None)
+                    yield from watchdog.passing(pcm.feed(item) if pcm else None)
                 elif item.type == "error":
                     fault = Fault.SERVER_ERROR if pcm else Fault.BAD_REQUEST
                     raise self.endpoint.error(fault, "could not speak", item.message)
@@ -112,20 +110,20 @@ class _OverSocket(SocketVoice[WebSocket]):
 class _OverHttp(HttpVoice):
     route = "/invocations"
 
-    def __init__(self, settings: TtsProvider, network: NetworkSettings, section: str) -> None:
-        endpoint = own_server("Kokoro", section, settings, "http", PORT, network)
-        super().__init__(replace(endpoint, path=endpoint.path.removesuffix(self.route)), settings, network)
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        endpoint = own_server(config, "Kokoro", "http", PORT)
+        super().__init__(replace(endpoint, path=endpoint.path.removesuffix(self.route)), config)
 
     def _request(self, text: str) -> dict[str, Any]:
         # Only some revisions know of events. The others ignore the wish, and send WAV.
         return _fields(self.settings, text) | {"format": "wav", "stream": True, "transport": "sse"}
 
-    def _read(self, reply: HttpExchange, meter: Meter) -> Iterator[AudioChunk]:
+    def _read(self, reply: HttpExchange, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         if "event-stream" not in reply.content_type:
-            yield from super()._read(reply, meter)
+            yield from super()._read(reply, watchdog)
             return
         parser, body = SseParser(), PcmBody("audio/pcm", self.settings.sample_rate)
-        while data := reply.read(meter.deadline):
+        while data := reply.read(watchdog.deadline):
             for event in parser.feed(data):
                 fields = msgspec.json.decode(event.data, type=_Event)
                 match event.name:
@@ -134,7 +132,7 @@ class _OverHttp(HttpVoice):
                             f"audio/{fields.format}", fields.sample_rate or self.settings.sample_rate
                         )
                     case "audio_chunk":
-                        yield from meter.passing(body.feed(fields.data))
+                        yield from watchdog.passing(body.feed(fields.data))
                     case "audio_stream_end":
                         return
                     case "error":

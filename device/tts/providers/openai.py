@@ -3,45 +3,45 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from device.messages.errors import Fault, ServiceError
 from device.settings import retired
-from device.settings.schema import Language
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint, HttpRefusal
+from device.system.net.endpoint import HttpRefusal, ProviderConfig
 from device.tts.base import AudioChunk
-from device.tts.remote import HttpVoice, Meter, RemoteSession, RemoteVoice
+from device.tts.remote import AudioWatchdog, HttpVoice, RemoteSession, RemoteVoice
 
 log = logging.getLogger(__name__)
 
 URL = "https://api.openai.com/v1"
 
 
-def _say_with(voice: RemoteVoice, reading: RemoteSession, meter: Meter) -> Iterator[AudioChunk]:
+def _say_with(voice: RemoteVoice, session: RemoteSession, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
     """For the rest of a reply that began over HTTP."""
-    with closing(voice.reading(reading.cancel)) as own:
-        meter.renew()
-        yield from voice.say(own, meter)
-        meter.end()
+    with closing(voice.session(session.cancel)) as own:
+        watchdog.renew()
+        yield from voice.say(own, watchdog)
+        watchdog.end()
 
 
 class OpenAiVoice(HttpVoice):
-    """The request has no field for the language: the server goes by the voice and the text."""
+    """An OpenAI-compatible server, which infers the language from the voice and the text."""
 
     route = "/audio/speech"
 
-    def __init__(
-        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
-    ):
-        super().__init__(Endpoint.of("The voice", section, settings, "http", URL, network), settings, network)
-        self._network, self._at_vendor = network, self.endpoint.host == retired.OPENAI_HOST
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        super().__init__(config.endpoint("The voice", "http", URL), config)
+        self._config, self._at_vendor = config, self.endpoint.host == retired.OPENAI_HOST
         # OpenAI's own tts-1 takes no instructions.
-        self._model = settings.model or ("gpt-4o-mini-tts" if settings.style and self._at_vendor else "tts-1")
+        self._model = self.settings.model or (
+            "gpt-4o-mini-tts" if self.settings.style and self._at_vendor else "tts-1"
+        )
         self._retiring = retired.undated(self._model) in retired.SPEECH_MODELS
         self._realtime: RemoteVoice | None = None
         if self._model.startswith("gpt-realtime"):
@@ -57,33 +57,37 @@ class OpenAiVoice(HttpVoice):
         else:
             super().warm()
 
-    def reading(self, cancel: Cancel) -> RemoteSession:
-        return self._realtime.reading(cancel) if self._realtime else super().reading(cancel)
+    def session(self, cancel: Cancel) -> RemoteSession:
+        return self._realtime.session(cancel) if self._realtime else super().session(cancel)
 
     def close(self) -> None:
         super().close()
         if self._realtime:
             self._realtime.close()
 
-    def say(self, reading: RemoteSession, meter: Meter) -> Iterator[AudioChunk]:
+    def say(self, session: RemoteSession, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         try:
             yield from (
-                _say_with(self._realtime, reading, meter) if self._realtime else super().say(reading, meter)
+                _say_with(self._realtime, session, watchdog)
+                if self._realtime
+                else super().say(session, watchdog)
             )
         except HttpRefusal as refusal:
             if self._realtime or not (self._is_shut_down or (self._retiring and refusal.gone)):
                 raise
-            yield from self._switch(reading, meter, refusal)
+            yield from self._switch(session, watchdog, refusal)
 
     @property
     def _is_shut_down(self) -> bool:
         return self._retiring and self._at_vendor and date.today() >= retired.SPEECH_API_ENDS
 
-    def _switch(self, reading: RemoteSession, meter: Meter, refusal: HttpRefusal) -> Iterator[AudioChunk]:
+    def _switch(
+        self, session: RemoteSession, watchdog: AudioWatchdog, refusal: HttpRefusal
+    ) -> Iterator[AudioChunk]:
         """A refusal counts like the date, since the clock may be wrong or OpenAI behind a proxy."""
         voice = self._through_realtime(retired.VOICE)
         try:
-            for chunk in _say_with(voice, reading, meter):
+            for chunk in _say_with(voice, session, watchdog):
                 if not self._realtime:
                     log.warning(
                         "%s is gone at %s, so %s speaks.", self._model, self.endpoint.host, retired.VOICE
@@ -100,7 +104,8 @@ class OpenAiVoice(HttpVoice):
     def _through_realtime(self, model: str) -> RemoteVoice:
         from device.tts.providers.openai_realtime import RealtimeVoice
 
-        return RealtimeVoice(self.endpoint, replace(self.settings, model=model), self._network)
+        config = replace(self._config, settings=structs.replace(self.settings, model=model))
+        return RealtimeVoice(self.endpoint, config)
 
     def _request(self, text: str) -> dict[str, Any]:
         settings = self.settings

@@ -9,15 +9,14 @@ from urllib.parse import urlencode
 import msgspec
 
 from device.messages.errors import Fault
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint
+from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.protocols.openai_realtime import RealtimeError, failure
 from device.system.net.websocket import WebSocket
 from device.tts.base import AudioChunk
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import Meter
-from device.tts.socket_voice import SocketSession, SocketVoice, handshake, message_from
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
 
 RATE = 24_000
 FASTEST = 1.5
@@ -51,11 +50,11 @@ class _Audio(msgspec.Struct):
 
 
 class RealtimeVoice(SocketVoice[WebSocket]):
-    """`base` is the API's HTTP address, and `settings.model` a Realtime model."""
+    """OpenAI's Realtime API as a voice. `base` is the API's HTTP address."""
 
-    def __init__(self, base: Endpoint, settings: TtsProvider, network: NetworkSettings) -> None:
-        endpoint = replace(base, path=f"{base.path.rstrip('/')}/realtime", model=("model", settings.model))
-        super().__init__(endpoint, settings, network)
+    def __init__(self, base: Endpoint, config: ProviderConfig[TtsProvider]) -> None:
+        path, model = f"{base.path.rstrip('/')}/realtime", config.settings.model
+        super().__init__(replace(base, path=path, model=("model", model)), config)
 
     def _connect(self, cancel: Cancel) -> WebSocket:
         endpoint, settings = self.endpoint, self.settings
@@ -74,23 +73,27 @@ class RealtimeVoice(SocketVoice[WebSocket]):
                 pass
         return socket
 
-    def say(self, reading: SocketSession[WebSocket], meter: Meter) -> Iterator[AudioChunk]:
+    def say(self, session: SocketSession[WebSocket], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         style = self.settings.style and f" Speak in this manner: {self.settings.style}"
-        message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": meter.text}]}
+        message = {
+            "type": "message",
+            "role": "user",
+            "content": [{"type": "input_text", "text": watchdog.text}],
+        }
         response = {"conversation": "none", "instructions": _INSTRUCTIONS + style, "input": [message]}
 
         def ask(socket: WebSocket) -> str:
             _send(socket, {"type": "response.create", "response": response})
-            while (event := self._read(socket, meter.deadline)[0]).type != "response.created":
+            while (event := self._read(socket, watchdog.deadline)[0]).type != "response.created":
                 pass
             return event.response.id if event.response else ""
 
         pcm = Pcm(PcmFormat(RATE))
-        with reading.request(ask) as (socket, own):
+        with session.request(ask) as (socket, own):
             while True:
-                event, raw = self._read(socket, meter.deadline)
+                event, raw = self._read(socket, watchdog.deadline)
                 if event.type == "response.output_audio.delta" and event.response_id in (own, ""):
-                    yield from meter.passing(pcm.feed(msgspec.json.decode(raw, type=_Audio).delta))
+                    yield from watchdog.passing(pcm.feed(msgspec.json.decode(raw, type=_Audio).delta))
                 elif event.type == "response.done" and event.response and event.response.id in (own, ""):
                     return self._check(event.response)
 

@@ -38,11 +38,13 @@ def _language(config_file: Path) -> Language | None:
             return "zh"
         return "en" if any(name.startswith("en") for name in names) else None
     except (OSError, ValueError, AttributeError):
-        fix = "Fetch it again; `earshot models pull` mends a built-in voice."
+        fix = "Fetch it again; `earshot models pull` repairs a built-in voice."
         raise UsageError(f"{config_file} is not the JSON of a Piper voice.", fix) from None
 
 
 class PiperVoice(Voice):
+    """One Piper model, kept loaded."""
+
     local = True
 
     def __init__(self, model: Path, speed: float = 1.0) -> None:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from device.messages.errors import UsageError
-from device.settings.schema import Language
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
+from device.system.net.endpoint import ProviderConfig
 from device.tts.base import language_of
 from device.tts.remote import HttpVoice, own_server
 
@@ -14,12 +14,13 @@ _SIZES = ("0.6B", "1.7B", "1B", "3B")
 
 
 class VoiceboxVoice(HttpVoice):
+    """A Voicebox server, over HTTP."""
+
     route = "/generate/stream"
 
-    def __init__(
-        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
-    ):
-        super().__init__(own_server("Voicebox", section, settings, "http", PORT, network), settings, network)
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        settings, section = config.settings, config.section
+        super().__init__(own_server(config, "Voicebox", "http", PORT), config)
         if not settings.voice:
             raise UsageError(
                 f"Voicebox needs {section}.voice.", "Give an id from the server's GET /profiles."
@@ -37,7 +38,7 @@ class VoiceboxVoice(HttpVoice):
         self.takes_tags = engine == "chatterbox_turbo"
         english_only = engine in ("chatterbox_turbo", "luxtts") or (engine == "tada" and size != "3B")
         self.languages = ("en",) if english_only else ("en", "zh")
-        self._language = language if language in self.languages else "en"
+        self._language = config.language if config.language in self.languages else "en"
 
     def _request(self, text: str) -> dict[str, Any]:
         return {

@@ -6,15 +6,13 @@ from typing import Any
 
 import msgspec
 
-from device.settings.schema import Language
-from device.settings.sections import NetworkSettings, TtsProvider
+from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
-from device.system.net.endpoint import Endpoint
+from device.system.net.endpoint import ProviderConfig
 from device.system.net.protocols.wyoming import WyomingConnection, WyomingEvent
 from device.tts.base import AudioChunk, language_of, languages_in_name
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import Meter
-from device.tts.socket_voice import SocketSession, SocketVoice
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice
 from device.tts.spelling import spoken
 
 EXAMPLE = "tcp://HOST:10200"
@@ -22,36 +20,39 @@ _FIGURE = re.compile(r"[0-9¼-¾]|\b[IVX]{2,}\b")
 
 
 class WyomingVoice(SocketVoice[WyomingConnection]):
-    def __init__(
-        self, settings: TtsProvider, language: Language, network: NetworkSettings, section: str = "tts"
-    ):
-        endpoint = Endpoint.of("The Wyoming voice", section, settings, "tcp", EXAMPLE, network)
-        super().__init__(endpoint, settings, network)
+    """A Wyoming server, over TCP."""
+
+    def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
+        settings = config.settings
+        endpoint = config.endpoint("The Wyoming voice", "tcp", EXAMPLE)
+        super().__init__(endpoint, config)
         self.crossfade_ms = settings.crossfade_ms
-        self.languages = languages_in_name(settings.voice) or (language,)
+        self.languages = languages_in_name(settings.voice) or (config.language,)
         # Most such servers run Piper. A voice of a third language must not be given English words.
         self._spells = not languages_in_name(settings.voice) or settings.voice.startswith(("en", "zh"))
 
     def _connect(self, cancel: Cancel) -> WyomingConnection:
         return WyomingConnection(self.endpoint, cancel)
 
-    def say(self, reading: SocketSession[WyomingConnection], meter: Meter) -> Iterator[AudioChunk]:
-        data: dict[str, Any] = {"text": meter.text}
-        if self._spells and _FIGURE.search(meter.text):
-            data["text"] = spoken(meter.text, language_of(meter.text, self.languages[0])) or meter.text
+    def say(self, session: SocketSession[WyomingConnection], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
+        data: dict[str, Any] = {"text": watchdog.text}
+        if self._spells and _FIGURE.search(watchdog.text):
+            data["text"] = (
+                spoken(watchdog.text, language_of(watchdog.text, self.languages[0])) or watchdog.text
+            )
         if self.settings.voice:
             data["voice"] = {"name": self.settings.voice}
 
         def ask(socket: WyomingConnection) -> WyomingEvent:
             socket.send(WyomingEvent("synthesize", data))
-            return self.in_time(socket.receive(meter.deadline))
+            return self.in_time(socket.receive(watchdog.deadline))
 
         pcm: Pcm | None = None
-        with reading.request(ask) as (socket, event):
+        with session.request(ask) as (socket, event):
             while event.type != "audio-stop":
                 if event.type == "audio-chunk":
                     form = msgspec.convert(event.data, PcmFormat)
                     pcm = pcm if pcm and pcm.format == form else Pcm(form)
-                    yield from meter.passing(pcm.feed(event.payload))
-                meter.check()
-                event = self.in_time(socket.receive(meter.deadline))
+                    yield from watchdog.passing(pcm.feed(event.payload))
+                watchdog.check()
+                event = self.in_time(socket.receive(watchdog.deadline))

@@ -14,6 +14,8 @@ _REGION = re.compile("[a-z0-9]{1,40}")  # safe as the first label of a host name
 
 @dataclass(frozen=True)
 class AzureMessage:
+    """A decoded message from the server."""
+
     headers: Mapping[str, str]  # names in lower case
     body: bytes
 

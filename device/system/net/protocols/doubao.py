@@ -13,9 +13,12 @@ MAX_PAYLOAD_BYTES = 1 << 20  # after decompression
 _HAS_SEQUENCE, _IS_LAST, _HAS_EVENT = 0x1, 0x2, 0x4
 _JSON, _GZIP = 0x10, 0x01
 _WITHOUT_ID = (None, 1, 2)  # no event, or the client's opening and closing of a connection
+_FAULTS = {45000030: Fault.KEY_REFUSED, 45000081: Fault.TIMEOUT, 45000292: Fault.RATE_LIMITED}
 
 
 class DoubaoFrameKind(IntEnum):
+    """The message type in a frame's header."""
+
     CLIENT_JSON = 0x1
     CLIENT_AUDIO = 0x2
     SERVER_JSON = 0x9
@@ -25,6 +28,8 @@ class DoubaoFrameKind(IntEnum):
 
 @dataclass(frozen=True)
 class DoubaoFrame:
+    """One binary WebSocket message."""
+
     kind: DoubaoFrameKind
     payload: bytes
     sequence: int | None = None
@@ -85,9 +90,6 @@ def _inflate(packed: bytes) -> bytes:
     if not inflater.eof:
         raise ValueError(f"a frame is cut short or unpacks to over {MAX_PAYLOAD_BYTES} bytes")
     return payload
-
-
-_FAULTS = {45000030: Fault.KEY_REFUSED, 45000081: Fault.TIMEOUT, 45000292: Fault.RATE_LIMITED}
 
 
 def login(endpoint: Endpoint, app_id: str, resource_id: str) -> dict[str, str]:

@@ -15,6 +15,8 @@ FAULTS = {  # by code, or else by type
 
 
 class RealtimeError(msgspec.Struct):
+    """The `error` object of a server's event."""
+
     type: str | None = None
     code: str | None = None
     message: str | None = None

@@ -9,7 +9,7 @@ import msgspec
 from device.messages.bounds import check_nesting
 from device.messages.errors import Fault, ServiceError
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 
 MAX_PART_BYTES = 1 << 20  # for each of an event's line, data and payload
@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class WyomingEvent:
+    """One message, in either direction."""
+
     type: str
     data: dict[str, Any] = field(default_factory=dict)
     payload: bytes = b""
@@ -74,11 +76,11 @@ class WyomingDecoder:
 
 
 class WyomingConnection:
-    """One thread sends, another receives, and any may close. Failures raise ServiceError."""
+    """A Wyoming client that raises ServiceError. One thread sends, one receives, and any may close."""
 
     def __init__(self, endpoint: Endpoint, cancel: Cancel) -> None:
         self._endpoint = endpoint
-        self._wire = dial(endpoint, time.monotonic() + endpoint.timeout_s, cancel)
+        self._connection = open_connection(endpoint, time.monotonic() + endpoint.timeout_s, cancel)
         self._decoder = WyomingDecoder()
         self._stalled: ServiceError | None = None
         self._closed = False
@@ -86,11 +88,11 @@ class WyomingConnection:
     def send(self, *events: WyomingEvent) -> None:
         """In one write. Waits at most the connect timeout for room."""
         try:
-            self._wire.send(b"".join(map(encode, events)), time.monotonic() + self._endpoint.timeout_s)
+            self._connection.send(b"".join(map(encode, events)), time.monotonic() + self._endpoint.timeout_s)
         except TimeoutError:
             # Half an event may be on the wire, so nothing more can follow.
             self._stalled = self._endpoint.error(Fault.TIMEOUT, "stopped taking data")
-            self._wire.close()
+            self._connection.close()
             raise self._stalled from None
         except OSError as error:
             raise self._stalled or self._endpoint.failure(error) from None
@@ -107,7 +109,7 @@ class WyomingConnection:
                     return event
                 if overdue:
                     return None
-                if not (data := self._wire.receive(32_768, deadline)):
+                if not (data := self._connection.receive(32_768, deadline)):
                     raise ConnectionResetError
                 self._decoder.feed(data)
                 overdue = time.monotonic() >= deadline
@@ -120,7 +122,7 @@ class WyomingConnection:
 
     def close(self) -> None:
         self._closed = True
-        self._wire.close()
+        self._connection.close()
 
     def _next(self) -> WyomingEvent | None:
         try:

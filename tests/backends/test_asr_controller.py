@@ -1,4 +1,4 @@
-"""The listener when its recogniser fails, on a ring that the test fills."""
+"""The ASR controller when its recogniser fails, on a ring that the test fills."""
 
 import dataclasses
 import threading
@@ -21,24 +21,27 @@ from tools.emulators import Cloud, tone, wait_until
 SPEECH = np.frombuffer(tone("x" * 20, 16_000), np.int16)
 
 
-class Ears:
+class Rig:
     def __init__(self, settings):
         self.ring, self.faults, self.events = RingBuffer(1 << 20), Faults(), []
-        reader = SimpleNamespace(for_turn=lambda listen: lambda result: result)
-        self.listener = AsrController(settings, self.ring, reader, self.faults, self.events.append)
-        self.listener.start()
+        analyser = SimpleNamespace(for_turn=lambda listen: lambda result: result)
+        context = SimpleNamespace(
+            microphone=self.ring, faults=self.faults, post=self.events.append, background_talk=lambda: False
+        )
+        self.asr = AsrController(settings, analyser, context)
+        self.asr.start()
 
     def hear(self, halfway=lambda: None, speech=SPEECH):
         """The final text, or why there is none."""
         self.events.clear()
         self.ring.write(np.zeros(8000, np.int16))
-        self.listener.carry_out(Listen(1, self.ring.end, False), False)
+        self.asr.handle(Listen(1, self.ring.end, False))
         self.ring.write(speech[: len(speech) // 2])
         halfway()
         self.ring.write(speech[len(speech) // 2 :])
         end = self.ring.end
         self.ring.write(np.zeros(4800, np.int16))
-        self.listener.carry_out(Flush(1, self.ring.end, end), False)
+        self.asr.handle(Flush(1, self.ring.end, end))
 
         def outcome():
             for event in self.events:
@@ -49,7 +52,7 @@ class Ears:
             return None
 
         wait_until(outcome, 100)
-        self.listener.carry_out(StopListening(1), False)
+        self.asr.handle(StopListening(1))
         return outcome()
 
     @property
@@ -64,30 +67,30 @@ def cloud():
 
 
 @pytest.fixture
-def ears(cloud, tmp_path, monkeypatch):
+def rig(cloud, tmp_path, monkeypatch):
     monkeypatch.setattr(failover, "USUAL_PAUSES_S", (600, 600))  # a probe would be counted, or mend too soon
     monkeypatch.setattr(failover, "PAUSES_S", {})
     made = []
 
-    def ears(*providers, timeout_s=60, models=None, **more):
+    def rig(*providers, timeout_s=60, models=None, **more):
         first, *rest = (
             {"provider": name, "url": getattr(cloud, name).url, "connect_timeout_s": 60} for name in providers
         )
         tables = {"asr": first | {"fallback": rest} | more, "turn": {"first_audio_timeout_s": timeout_s}}
         made.append(
-            Ears(replace(convert(tables, Settings), models=models or ModelSettings(dir=str(tmp_path))))
+            Rig(replace(convert(tables, Settings), models=models or ModelSettings(dir=str(tmp_path))))
         )
-        last = made[-1].listener.roster.all[-1].service  # nobody stands behind it, so it must be waited for
-        last.traits = dataclasses.replace(last.traits, final_timeout_s=90)
+        last = made[-1].asr.chain.all[-1].service  # nobody stands behind it, so it must be waited for
+        last.capabilities = dataclasses.replace(last.capabilities, final_timeout_s=90)
         return made[-1]
 
-    yield ears
+    yield rig
     for one in made:
-        one.listener.close()
+        one.asr.close()
     wait_until(lambda: "probe" not in {thread.name for thread in threading.enumerate()})
 
 
-def test_the_next_hears_the_whole_sentence_and_the_first_is_taken_back(ears, cloud, monkeypatch):
+def test_the_next_hears_the_whole_sentence_and_the_first_is_taken_back(rig, cloud, monkeypatch):
     monkeypatch.setattr(failover, "USUAL_PAUSES_S", (0.05, 0.1))
 
     def kill():
@@ -95,54 +98,54 @@ def test_the_next_hears_the_whole_sentence_and_the_first_is_taken_back(ears, clo
         cloud.deepgram.faults.refuse = 503
         cloud.deepgram.drop_connections()
 
-    one = ears("deepgram", "doubao")
-    assert one.hear(kill) == "all" and one.listener.provider == "doubao"
+    one = rig("deepgram", "doubao")
+    assert one.hear(kill) == "all" and one.asr.recognition().provider == "doubao"
     assert one.codes == ["asr_server_error", "asr_fallback"]
     cloud.deepgram.faults.refuse = None
     wait_until(lambda: not one.codes)
-    assert one.hear() == "all" and one.listener.provider == "deepgram"
+    assert one.hear() == "all" and one.asr.recognition().provider == "deepgram"
 
 
-def test_a_healthy_turn_touches_no_fallback(ears, cloud):
-    one = ears("deepgram", "azure")
+def test_a_healthy_turn_touches_no_fallback(rig, cloud):
+    one = rig("deepgram", "azure")
     assert one.hear() == "all" and not cloud.azure.requests and not one.codes
-    assert one.listener.roster.all[-1].service._standby._model is None
+    assert one.asr.chain.all[-1].service._model._model is None
 
 
 @pytest.mark.parametrize("first", ["deepgram", "doubao", "wyoming"])
-def test_a_frozen_one_is_waited_for_once(ears, cloud, first, monkeypatch):
-    one, frozen = ears(first, "azure", timeout_s=1, local_fallback=False), getattr(cloud, first)
+def test_a_frozen_one_is_waited_for_once(rig, cloud, first, monkeypatch):
+    one, frozen = rig(first, "azure", timeout_s=1, local_fallback=False), getattr(cloud, first)
     frozen.faults.freeze = True
     assert one.hear() == "all" and one.codes == ["asr_timeout", "asr_fallback"]
     opened = []  # counted here, since the frozen server may notice the first connection late
-    monkeypatch.setattr(one.listener.roster.first.service, "open", lambda: opened.append(first))
+    monkeypatch.setattr(one.asr.chain.first.service, "open", lambda: opened.append(first))
     assert one.hear() == "all" and not opened
 
 
-def test_one_that_keeps_missing_its_budget_gives_way(ears, cloud):
+def test_one_that_keeps_missing_its_budget_gives_way(rig, cloud):
     cloud.doubao.delay_s = 0.02
-    one = ears("doubao", "azure", latency_budget_ms=10)
+    one = rig("doubao", "azure", latency_budget_ms=10)
     for _ in range(3):
-        assert one.hear() == "all" and one.listener.provider == "doubao"
+        assert one.hear() == "all" and one.asr.recognition().provider == "doubao"
     wait_until(lambda: one.codes == ["asr_slow", "asr_fallback"])
 
 
 def test_the_local_one_loads_at_the_first_failure_and_goes_when_all_has_long_been_well(
-    ears, cloud, defaults, spoken, monkeypatch
+    rig, cloud, defaults, spoken, monkeypatch
 ):
     cloud.doubao.faults.refuse = 429
-    one = ears("doubao", models=defaults.models)
+    one = rig("doubao", models=defaults.models)
     assert "time" in one.hear(speech=spoken("What time is it?")) and Loading(1) in one.events
     assert one.codes == ["asr_rate_limited", "asr_fallback"]
-    first, local = one.listener.roster.all
+    first, local = one.asr.chain.all
     cloud.doubao.faults.refuse = None
-    first.mend()
+    first.recover()
     assert one.hear() == "all" and not local.service.cold
     monkeypatch.setattr(failover, "SETTLED_S", 0)
     assert one.hear() == "all" and local.service.cold
 
 
-def test_without_the_local_model_the_first_reason_is_given(ears, cloud):
+def test_without_the_local_model_the_first_reason_is_given(rig, cloud):
     cloud.doubao.faults.refuse = 401
-    one = ears("doubao")
+    one = rig("doubao")
     assert one.hear() == Fault.KEY_REFUSED and "models pull" in str(one.faults.problems())

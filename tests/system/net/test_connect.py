@@ -11,8 +11,8 @@ from device.asr.providers.deepgram import DeepgramRecogniser
 from device.messages.errors import Cancelled, Fault
 from device.settings.sections import AsrSettings, LlmSettings, NetworkSettings, ServiceSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
-from device.system.net.endpoint import Endpoint
+from device.system.net.connect import open_connection
+from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.proxy import tls_context
 from tests.support.certificates import LAX_CERTIFICATES, issue
 from tests.system.net.support import WAIT_S, fails, hold, http, raw_server, read_until, replies, send, speech
@@ -22,7 +22,7 @@ from tools.emulators import Cloud, wait_until
 
 def connect(url, seconds=WAIT_S, cancel=None):
     endpoint = Endpoint.of("It", "llm", ServiceSettings(url=url), "http", "https://vendor.invalid")
-    return dial(endpoint, time.monotonic() + seconds, cancel or Cancel())
+    return open_connection(endpoint, time.monotonic() + seconds, cancel or Cancel())
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,9 @@ def test_a_plain_server_is_told_from_a_bad_certificate():
 
 def test_an_untrusted_certificate_is_refused(cloud):
     with fails(Fault.TLS, "not trusted"):
-        DeepgramRecogniser(AsrSettings(url=cloud.deepgram.url), "en", NetworkSettings()).open()
+        DeepgramRecogniser(
+            ProviderConfig(AsrSettings(url=cloud.deepgram.url), "en", NetworkSettings(), "asr")
+        ).open()
     assert not cloud.deepgram.requests
 
 
@@ -120,7 +122,9 @@ def test_a_trusted_certificate_for_another_name_is_refused(cloud, trusted, monke
 
 def test_one_thread_reads_tls_while_another_writes(cloud, trusted):
     stream, audio = (
-        DeepgramRecogniser(AsrSettings(url=cloud.deepgram.url), "en", NetworkSettings()).open(),
+        DeepgramRecogniser(
+            ProviderConfig(AsrSettings(url=cloud.deepgram.url), "en", NetworkSettings(), "asr")
+        ).open(),
         speech(20_000),
     )
     with ThreadPoolExecutor() as threads:
@@ -151,4 +155,4 @@ def test_a_certificate_that_python_3_13_refuses_is_explained(tmp_path, ca, serve
             "It", "llm", ServiceSettings(url=cloud.chat.url), "http", "http://HOST", network
         )
         with fails(Fault.TLS, rf"Python 3\.13 .*{fix}"):
-            dial(endpoint, time.monotonic() + WAIT_S, Cancel())
+            open_connection(endpoint, time.monotonic() + WAIT_S, Cancel())

@@ -10,7 +10,7 @@ from device.tts import phrase_cache as cache
 from device.tts import phrase_cache as phrasebook
 from device.tts.base import AudioChunk
 from device.tts.phrase_cache import CachedVoice, PhraseCache
-from tests.tts.support import Recorder, pcm, say
+from tests.tts.support import Recorder, pcm, router, say
 from tools.emulators import tone
 
 DOWN = ServiceError(Fault.UNREACHABLE, "Down.")
@@ -39,15 +39,17 @@ def test_the_cache_gives_up_its_oldest(tmp_path, monkeypatch):
 
 def test_a_disk_that_cannot_be_written_does_not_stop_speech(tmp_path):
     (tmp_path / cache.FOLDER).touch()
-    assert say(book(tmp_path, Recorder()), "Fixed.") == tone("Fixed.")
+    assert say(cached(tmp_path, Recorder()), "Fixed.") == tone("Fixed.")
 
 
-def book(folder, voice, plain=None):
-    return CachedVoice(voice, plain or Recorder(), PhraseCache(folder, "v"), {"Fixed."})
+def cached(folder, voice, plain=None):
+    return CachedVoice(
+        router({"en": voice, "zh": voice}, "en"), plain or Recorder(), PhraseCache(folder, "v"), {"Fixed."}
+    )
 
 
 def test_only_fixed_texts_are_kept_and_only_when_whole(tmp_path):
-    phrases = book(tmp_path, voice := Recorder(error=DOWN))
+    phrases = cached(tmp_path, voice := Recorder(error=DOWN))
     with pytest.raises(ServiceError):
         say(phrases, "Fixed.")
     voice.error = None
@@ -58,15 +60,15 @@ def test_only_fixed_texts_are_kept_and_only_when_whole(tmp_path):
 
 def test_offline_never_uses_the_network_and_never_fails(tmp_path):
     cloud, plain = Recorder(local=False), Recorder()
-    assert pcm(book(tmp_path, cloud, plain).offline("Sorry.", True)) == tone("Sorry.")
+    assert pcm(cached(tmp_path, cloud, plain).offline("Sorry.", True)) == tone("Sorry.")
     assert (cloud.texts, plain.texts) == ([], ["Sorry."])
-    last = pcm(book(tmp_path, Recorder(error=DOWN), Recorder(error=DOWN)).offline("Sorry.", True))
+    last = pcm(cached(tmp_path, Recorder(error=DOWN), Recorder(error=DOWN)).offline("Sorry.", True))
     assert any(last) and last != tone("Sorry.")
 
 
 def test_making_ahead_tries_again(tmp_path, monkeypatch):
     monkeypatch.setattr(phrasebook, "FIRST_RETRY_S", 0)
-    phrases = book(tmp_path, voice := Recorder(local=False), plain := Recorder())
+    phrases = cached(tmp_path, voice := Recorder(local=False), plain := Recorder())
 
     def idle():
         voice.error = DOWN if len(voice.texts) < 2 else None

@@ -20,9 +20,9 @@ def test_a_turn_does_not_wait_for_a_handshake_whose_thread_broke(monkeypatch):
 
     monkeypatch.setattr(RestartableThread, "may_restart", lambda *_: True)
     monkeypatch.setattr("device.asr.preconnect.UNUSED_S", 600)
-    recogniser = SimpleNamespace(traits=DoubaoRecogniser.traits, open=broken)
-    with ThreadPoolExecutor() as threads, closing(PreconnectedStream(recogniser, print)) as spare:
-        spare.start(0)
-        spare.prepare()
+    recogniser = SimpleNamespace(capabilities=DoubaoRecogniser.capabilities, open=broken)
+    with ThreadPoolExecutor() as threads, closing(PreconnectedStream(recogniser, print)) as preconnected:
+        preconnected.start(0)
+        preconnected.prepare()
         assert opening.wait(WAIT_S)
-        assert threads.submit(spare.take, 2 * WAIT_S).result(WAIT_S) is None
+        assert threads.submit(preconnected.take, 2 * WAIT_S).result(WAIT_S) is None

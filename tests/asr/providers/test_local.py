@@ -75,7 +75,7 @@ def test_a_model_in_a_folder_hears_and_knows_the_wake_word(defaults, spoken, tmp
         stream.send(woken)
         stream.flush()
         assert stream.read(60).settled.lower().startswith("what time")
-        assert local.surprise_at("Alexa", woken) + 3 < local.surprise_at("Alexa", plain)
+        assert local.score_phrase("Alexa", woken) + 3 < local.score_phrase("Alexa", plain)
 
 
 @pytest.mark.slow

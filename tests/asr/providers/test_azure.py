@@ -5,6 +5,7 @@ import pytest
 from device.asr.providers.azure import AzureRecogniser
 from device.messages.errors import Fault, UsageError
 from device.settings.sections import AsrSettings, NetworkSettings
+from device.system.net.endpoint import ProviderConfig
 from tests.system.net.support import KEY, fails, read_until, send, speech
 from tools.emulators import Cloud
 
@@ -20,7 +21,9 @@ def server():
     [("westeurope", "microsoft.com"), ("chinaeast2", "azure.cn"), ("usgovvirginia", "azure.us")],
 )
 def test_the_region_names_the_host(region, domain):
-    endpoint = AzureRecogniser(AsrSettings(region=region, api_key=KEY), "en", NetworkSettings())._endpoint
+    endpoint = AzureRecogniser(
+        ProviderConfig(AsrSettings(region=region, api_key=KEY), "en", NetworkSettings(), "asr")
+    )._endpoint
     assert (endpoint.tls, endpoint.host) == (True, f"{region}.stt.speech.{domain}")
 
 
@@ -34,13 +37,15 @@ def test_the_region_names_the_host(region, domain):
 )
 def test_bad_settings(table, words):
     with pytest.raises(UsageError, match=words):
-        AzureRecogniser(AsrSettings(**table), "en", NetworkSettings())
+        AzureRecogniser(ProviderConfig(AsrSettings(**table), "en", NetworkSettings(), "asr"))
 
 
 @pytest.mark.parametrize(("query", "language"), [("", "zh-CN"), ("?language=zh-HK&format=detailed", "zh-HK")])
 def test_a_bare_host_gets_the_path_and_the_owners_language_wins(server, query, language):
     AzureRecogniser(
-        AsrSettings(url=server.url.removesuffix(server.path) + query), "zh", NetworkSettings()
+        ProviderConfig(
+            AsrSettings(url=server.url.removesuffix(server.path) + query), "zh", NetworkSettings(), "asr"
+        )
     ).open().close()
     assert dict(server.requests[0].query) == {"language": language, "format": "simple"}
 
@@ -57,7 +62,11 @@ def test_a_bare_host_gets_the_path_and_the_owners_language_wins(server, query, l
 def test_closes_are_told_apart(server, close, fault):
     server.faults.error_after, server.failure = 0, close
     with (
-        closing(AzureRecogniser(AsrSettings(url=server.url), "en", NetworkSettings()).open()) as stream,
+        closing(
+            AzureRecogniser(
+                ProviderConfig(AsrSettings(url=server.url), "en", NetworkSettings(), "asr")
+            ).open()
+        ) as stream,
         fails(fault),
     ):
         send(stream, speech(300))
@@ -67,12 +76,14 @@ def test_closes_are_told_apart(server, close, fault):
 def test_a_spent_quota_is_not_a_bad_key(server):
     server.faults.refuse, server.faults.refuse_with = 403, "Out of call volume quota"
     with fails(Fault.NO_CREDIT):
-        AzureRecogniser(AsrSettings(url=server.url), "en", NetworkSettings()).open()
+        AzureRecogniser(ProviderConfig(AsrSettings(url=server.url), "en", NetworkSettings(), "asr")).open()
 
 
 @pytest.mark.parametrize(("query", "model"), [("", "mine"), ("?cid=mine", "")])
 def test_a_custom_model_keeps_its_own_locale(server, query, model):
-    AzureRecogniser(AsrSettings(url=server.url + query, model=model), "en", NetworkSettings()).open().close()
+    AzureRecogniser(
+        ProviderConfig(AsrSettings(url=server.url + query, model=model), "en", NetworkSettings(), "asr")
+    ).open().close()
     assert dict(server.requests[0].query) == {"cid": "mine", "format": "simple"}
 
 
@@ -82,7 +93,11 @@ def test_a_custom_model_keeps_its_own_locale(server, query, model):
 def test_statuses_are_told_apart(server, status, fault):
     server.faults.error_after, server.failed_status = 0, status
     with (
-        closing(AzureRecogniser(AsrSettings(url=server.url), "en", NetworkSettings()).open()) as stream,
+        closing(
+            AzureRecogniser(
+                ProviderConfig(AsrSettings(url=server.url), "en", NetworkSettings(), "asr")
+            ).open()
+        ) as stream,
         fails(fault),
     ):
         send(stream, speech(300))

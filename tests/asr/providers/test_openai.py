@@ -7,9 +7,10 @@ import pytest
 
 from device.asr.base import Transcript
 from device.asr.providers.openai import OpenAiRecogniser
-from device.asr.providers.openai_realtime import _TEXT, MAX_OPEN_ITEMS, RealtimeRecogniser, _Event, _Ledger
+from device.asr.providers.openai_realtime import _TEXT, MAX_OPEN_ITEMS, RealtimeRecogniser, _Event, _Items
 from device.messages.errors import Fault
 from device.settings.sections import AsrSettings, NetworkSettings
+from device.system.net.endpoint import ProviderConfig
 from tests.system.net.support import fails, http, raw_server, read_until, replies, send, speech
 from tools.emulators import Cloud
 
@@ -30,15 +31,20 @@ def hear(recogniser, audio):
 
 
 def test_realtime_audio_keeps_its_pitch_and_length_at_24_khz(cloud):
-    hear(RealtimeRecogniser(AsrSettings(url=cloud.realtime.url), "en", COLD), speech(1000))
+    hear(
+        RealtimeRecogniser(ProviderConfig(AsrSettings(url=cloud.realtime.url), "en", COLD, "asr")),
+        speech(1000),
+    )
     samples = np.frombuffer(cloud.realtime.sessions[0].audio, "<i2")
     assert (len(samples), np.abs(np.fft.rfft(samples)).argmax()) == (24_000, 440)
 
 
 @pytest.mark.parametrize(("model", "hint"), [("", {"languages": ["zh"]}), ("whisper-1", {"language": "zh"})])
 def test_the_model_decides_on_the_hint_and_on_interims(cloud, model, hint):
-    recogniser = RealtimeRecogniser(AsrSettings(url=cloud.realtime.url, model=model), "zh", COLD)
-    assert hear(recogniser, speech(20)) == "hello" and recogniser.traits.interims == (not model)
+    recogniser = RealtimeRecogniser(
+        ProviderConfig(AsrSettings(url=cloud.realtime.url, model=model), "zh", COLD, "asr")
+    )
+    assert hear(recogniser, speech(20)) == "hello" and recogniser.capabilities.interims == (not model)
     sent = cloud.realtime.sessions[0].messages[0]["session"]["audio"]["input"]["transcription"]
     assert sent == {"model": model or "gpt-live-transcribe", **hint}
 
@@ -57,7 +63,10 @@ def test_the_model_decides_on_the_hint_and_on_interims(cloud, model, hint):
 )
 def test_refusals_after_the_upgrade(cloud, code, fault):
     server = cloud.realtime
-    recogniser, server.late_refusal = RealtimeRecogniser(AsrSettings(url=server.url), "en", COLD), code
+    recogniser, server.late_refusal = (
+        RealtimeRecogniser(ProviderConfig(AsrSettings(url=server.url), "en", COLD, "asr")),
+        code,
+    )
     with fails(fault):
         recogniser.open()
     server.late_refusal, server.failure, server.faults.error_after = "", code, 0
@@ -66,27 +75,32 @@ def test_refusals_after_the_upgrade(cloud, code, fault):
 
 
 def test_items_settle_in_the_order_of_their_audio():
-    ledger = _Ledger()
-    ledger.commits.extend([100, 200])
+    segments = _Items()
+    segments.commits.extend([100, 200])
     for item in "ab":
-        assert ledger.take(_Event("input_audio_buffer.committed", item)) is None
-    early = ledger.take(_Event(_TEXT + "completed", "b", transcript="for tea."))
+        assert segments.take(_Event("input_audio_buffer.committed", item)) is None
+    early = segments.take(_Event(_TEXT + "completed", "b", transcript="for tea."))
     assert early == Transcript("", "for tea.", 0, final=False)
-    whole = ledger.take(_Event(_TEXT + "completed", "a", transcript="Set a timer."))
+    whole = segments.take(_Event(_TEXT + "completed", "a", transcript="Set a timer."))
     assert whole == Transcript("Set a timer for tea.", "", 200, final=True)
 
 
 def test_open_items_are_bounded():
-    ledger = _Ledger()
+    segments = _Items()
     with pytest.raises(ValueError, match="open items"):
         for item in range(MAX_OPEN_ITEMS + 1):
-            ledger.take(_Event(_TEXT + "delta", str(item), delta="a"))
+            segments.take(_Event(_TEXT + "delta", str(item), delta="a"))
 
 
 @pytest.mark.parametrize(("model", "hint"), [("", "language"), ("gpt-transcribe", "languages[]")])
 def test_an_upload_names_its_language_and_is_never_too_short(cloud, model, hint):
     assert (
-        hear(OpenAiRecogniser(AsrSettings(url=cloud.transcription.url, model=model), "zh", COLD), speech(20))
+        hear(
+            OpenAiRecogniser(
+                ProviderConfig(AsrSettings(url=cloud.transcription.url, model=model), "zh", COLD, "asr")
+            ),
+            speech(20),
+        )
         == "hello"
     )
     assert cloud.transcription.bodies == [
@@ -97,9 +111,14 @@ def test_an_upload_names_its_language_and_is_never_too_short(cloud, model, hint)
 @pytest.mark.parametrize("body", [b"<html>", b'{"text": null}', b'{"error": "no model"}'])
 def test_a_reply_without_a_transcript(body):
     with raw_server(replies(http(body), b"")) as address, fails(Fault.BAD_REPLY, "no transcript"):
-        hear(OpenAiRecogniser(AsrSettings(url=f"http://{address}"), "en", COLD), speech(20))
+        hear(
+            OpenAiRecogniser(ProviderConfig(AsrSettings(url=f"http://{address}"), "en", COLD, "asr")),
+            speech(20),
+        )
 
 
 def test_a_query_in_the_url_does_not_displace_the_intent(cloud):
-    RealtimeRecogniser(AsrSettings(url=cloud.realtime.url + "?tenant=a"), "en", COLD).open().close()
+    RealtimeRecogniser(
+        ProviderConfig(AsrSettings(url=cloud.realtime.url + "?tenant=a"), "en", COLD, "asr")
+    ).open().close()
     assert dict(cloud.realtime.requests[0].query) == {"intent": "transcription", "tenant": "a"}

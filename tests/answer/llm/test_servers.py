@@ -21,8 +21,8 @@ from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.providers import PRESETS
 from device.settings.sections import LlmSettings
 from device.system.net.cancel import Cancel
+from tests.answer.llm.test_chat import ask_raw, events
 from tests.answer.support import Speaker, clauses_in, settings_of
-from tests.answer.test_chat import ask_raw, events
 from tests.system.net.support import WAIT_S, fails, http
 from tools.emulators import Call, Reply, wait_until
 from tools.emulators.chat import ChatService

@@ -16,8 +16,8 @@ from device.settings.schema import ModelSettings, Settings
 from device.system.net import fallback_chain as failover
 from device.tts.phrase_cache import CachedVoice, PhraseCache
 from device.tts.registry import voice_with_fallbacks
+from tests.backends.test_reply_task import played, written
 from tests.tts.support import Recorder, table
-from tests.tts.test_job import played, written
 from tools.emulators import tone, wait_until
 
 CLAUSES = ["One is first.", "Two is second.", "Three is third."]
@@ -28,16 +28,16 @@ class Speaker:
         settings = convert({"tts": tts, "turn": {"first_audio_timeout_s": timeout_s}}, Settings)
         self.voice = voice_with_fallbacks(replace(settings, models=models or ModelSettings(dir=str(folder))))
         self.cache, self.faults, self.events = PhraseCache(folder, "v"), Faults(), []
-        self.faults.watch(Part.TTS, self.voice.rosters.values())
-        self._book = CachedVoice(self.voice, Recorder(), self.cache, {"Sure,"})
+        self.faults.watch(Part.TTS, self.voice.chains.values())
+        self._cached = CachedVoice(self.voice, Recorder(), self.cache, {"Sure,"})
 
-    def job(self):
+    def task(self):
         track = JitterBuffer(24_000, JitterTarget())
-        return ReplyTask(1, track, self._book, True, self.faults, self.events.append, "One moment.")
+        return ReplyTask(1, track, self._cached, True, self.faults, self.events.append, "One moment.")
 
     def read(self, clauses):
-        (job := self.job()).read(clauses)
-        return job
+        (task := self.task()).read(clauses)
+        return task
 
     @property
     def codes(self):
@@ -75,9 +75,9 @@ def test_the_next_voice_goes_on_from_the_clause_that_broke(speaker, voices, firs
     second = "doubao" if first == "openai" else "openai"
     break_at(getattr(voices, first), "Two")
     one = speaker(first, second)
-    job = one.job()
-    job.think(written(["One is first. Two", " is second. Three", " is third."]))
-    assert played(job) == " ".join(CLAUSES) and job.summary().providers == {"tts": second}
+    task = one.task()
+    task.think(written(["One is first. Two", " is second. Three", " is third."]))
+    assert played(task) == " ".join(CLAUSES) and task.summary().providers == {"tts": second}
     assert getattr(voices, second).texts == CLAUSES[1:] and "tts_fallback" in one.codes
     asked = len(getattr(voices, first).texts)
     assert played(one.read(CLAUSES)) == " ".join(CLAUSES) and len(getattr(voices, first).texts) == asked
@@ -85,9 +85,9 @@ def test_the_next_voice_goes_on_from_the_clause_that_broke(speaker, voices, firs
 
 def test_the_broken_half_of_a_clause_is_not_played(speaker, voices):
     break_at(voices.openai, "Two")
-    job = speaker("openai", "doubao").read(CLAUSES)
-    wait_until(lambda: job.track.finished)
-    assert job.track.buffered_s == pytest.approx(0.03 * len("".join(CLAUSES)), abs=0.02)
+    task = speaker("openai", "doubao").read(CLAUSES)
+    wait_until(lambda: task.track.finished)
+    assert task.track.buffered_s == pytest.approx(0.03 * len("".join(CLAUSES)), abs=0.02)
 
 
 def test_a_clause_that_is_playing_fades_out_when_it_is_taken_back():
@@ -102,7 +102,7 @@ def test_a_clause_that_is_playing_fades_out_when_it_is_taken_back():
 
 def test_a_stream_that_breaks_while_waiting_for_text_takes_none_of_it(speaker, voices):
     one = speaker("doubao", "openai")
-    job = one.job()
+    task = one.task()
 
     def tokens():
         yield "One is"
@@ -111,8 +111,8 @@ def test_a_stream_that_breaks_while_waiting_for_text_takes_none_of_it(speaker, v
         wait_until(lambda: Reached(1, Stage.FALLBACK) in one.events)
         yield " first. Two is second."
 
-    job.think(written(tokens()))
-    assert played(job) == " ".join(CLAUSES[:2]) and voices.openai.texts == CLAUSES[:2]
+    task.think(written(tokens()))
+    assert played(task) == " ".join(CLAUSES[:2]) and voices.openai.texts == CLAUSES[:2]
 
 
 @pytest.mark.parametrize("first", ["openai", "doubao"])
@@ -141,22 +141,22 @@ def test_a_fallback_neither_plays_nor_fills_the_first_voices_phrases(speaker, vo
 
 def test_piper_loads_only_at_the_first_failure_and_a_phrase_covers_that(speaker, voices, models):
     one = speaker("openai", models=models)
-    piper = one.voice.rosters["en"].all[1].service
+    piper = one.voice.chains["en"].all[1].service
     one.voice.start()
     one.voice.warm()
     played(one.read(CLAUSES))
-    assert piper._standby._model is None
+    assert piper._model._model is None
     break_at(voices.openai, "Two")
-    job = one.read(CLAUSES)
-    wait_until(lambda: job.track.finished, 100)
-    assert played(job) == "One is first. One moment. Two is second. Three is third."
-    assert job.summary().providers == {"tts": "piper"} and not piper.cold
+    task = one.read(CLAUSES)
+    wait_until(lambda: task.track.finished, 100)
+    assert played(task) == "One is first. One moment. Two is second. Three is third."
+    assert task.summary().providers == {"tts": "piper"} and not piper.cold
 
 
 def test_without_pipers_model_espeak_speaks_and_without_that_the_reply_fails(speaker, voices):
     voices.openai.faults.refuse = 402
     one = speaker("openai")
-    assert played(job := one.read(CLAUSES[:1])) == CLAUSES[0] and job.summary().providers == {
+    assert played(task := one.read(CLAUSES[:1])) == CLAUSES[0] and task.summary().providers == {
         "tts": "espeak-ng"
     }
     assert one.codes == ["tts_no_credit", "tts_crashed", "tts_fallback"]

@@ -7,6 +7,7 @@ import pytest
 from device.messages.errors import Cancelled, Fault
 from device.settings.sections import NetworkSettings, TtsSettings
 from device.system.net.cancel import Cancel
+from device.system.net.endpoint import ProviderConfig
 from device.tts.pcm_body import PcmBody
 from device.tts.providers.openai import OpenAiVoice
 from tests.system.net.support import KEY, WAIT_S, fails
@@ -24,7 +25,7 @@ def server():
 
 def client(url, **settings):
     settings = {"url": url, "api_key": KEY, "chunk_timeout_s": WAIT_S} | settings
-    return closing(OpenAiVoice(TtsSettings(**settings), "en", NetworkSettings()))
+    return closing(OpenAiVoice(ProviderConfig(TtsSettings(**settings), "en", NetworkSettings(), "tts")))
 
 
 def speak(server, text=TEXT, **settings):

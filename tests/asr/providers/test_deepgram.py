@@ -6,6 +6,7 @@ import pytest
 from device.asr.providers.deepgram import DeepgramRecogniser, DeepgramSegments
 from device.messages.errors import UsageError
 from device.settings.sections import AsrSettings, NetworkSettings
+from device.system.net.endpoint import ProviderConfig
 from tests.system.net.support import read_until, send, silence, speech
 from tools.emulators import Cloud, wait_until
 
@@ -17,7 +18,11 @@ def server():
 
 
 def connect(url, language="en", **settings):
-    return closing(DeepgramRecogniser(AsrSettings(url=url, **settings), language, NetworkSettings()).open())
+    return closing(
+        DeepgramRecogniser(
+            ProviderConfig(AsrSettings(url=url, **settings), language, NetworkSettings(), "asr")
+        ).open()
+    )
 
 
 def result(end_s, text="", confidence=0.9, **flags):
@@ -26,11 +31,11 @@ def result(end_s, text="", confidence=0.9, **flags):
 
 
 def ledger_with_flushes(*sizes):
-    ledger = DeepgramSegments()
+    segments = DeepgramSegments()
     for samples in sizes:
-        ledger.note_audio(samples)
-        ledger.note_flush()
-    return ledger
+        segments.note_audio(samples)
+        segments.note_flush()
+    return segments
 
 
 def test_the_query_and_the_opening(server):
@@ -74,8 +79,8 @@ def test_finish_gets_the_final_that_a_flush_did_not(server):
 def test_a_cold_network_does_not_open_early():
     early = [
         DeepgramRecogniser(
-            AsrSettings(url="ws://a.invalid"), "en", NetworkSettings(keep_warm=w)
-        ).traits.opens_early
+            ProviderConfig(AsrSettings(url="ws://a.invalid"), "en", NetworkSettings(keep_warm=w), "asr")
+        ).capabilities.opens_early
         for w in (True, False)
     ]
     assert early == [True, False]
@@ -89,10 +94,10 @@ def test_times_are_rounded_to_what_was_sent(end_s, covers):
 
 
 def test_each_flush_answer_covers_its_own_flush_and_no_later_one():
-    ledger = ledger_with_flushes(16_000, 16_000)
-    assert ledger.take(result(1.0, "a", is_final=True)).covers == 16_000
-    assert ledger.take(result(0.9, is_final=True, from_finalize=True)).covers == 16_000
-    assert ledger.take(result(1.8, is_final=True, from_finalize=True)).covers == 32_000
+    segments = ledger_with_flushes(16_000, 16_000)
+    assert segments.take(result(1.0, "a", is_final=True)).covers == 16_000
+    assert segments.take(result(0.9, is_final=True, from_finalize=True)).covers == 16_000
+    assert segments.take(result(1.8, is_final=True, from_finalize=True)).covers == 32_000
 
 
 def test_an_unanswered_flush_does_not_hold_back_the_next():
@@ -103,11 +108,11 @@ def test_an_unanswered_flush_does_not_hold_back_the_next():
 
 
 def test_an_interim_replaces_the_last_and_confidence_is_the_weakest_piece():
-    ledger = ledger_with_flushes(48_000)
-    ledger.take(result(1, "turn", 0.6, is_final=True))
-    ledger.take(result(1.5, "", 0.0, is_final=True))
-    ledger.take(result(2, "of"))
-    latest = ledger.take(result(3, "off"))
+    segments = ledger_with_flushes(48_000)
+    segments.take(result(1, "turn", 0.6, is_final=True))
+    segments.take(result(1.5, "", 0.0, is_final=True))
+    segments.take(result(2, "of"))
+    latest = segments.take(result(3, "off"))
     assert (latest.settled, latest.interim, latest.final, latest.confidence) == ("turn", "off", False, 0.6)
 
 
@@ -122,4 +127,8 @@ def test_malformed_results(message):
 @pytest.mark.parametrize(("path", "model"), [("/v2/listen", ""), ("/v1/listen", "flux-general-en")])
 def test_flux_is_refused_by_name(path, model):
     with pytest.raises(UsageError, match="Flux"):
-        DeepgramRecogniser(AsrSettings(url=f"ws://a.invalid{path}", model=model), "en", NetworkSettings())
+        DeepgramRecogniser(
+            ProviderConfig(
+                AsrSettings(url=f"ws://a.invalid{path}", model=model), "en", NetworkSettings(), "asr"
+            )
+        )

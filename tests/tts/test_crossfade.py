@@ -16,10 +16,12 @@ def piece(*runs):
 
 
 def joined(crossfade_ms, pieces, size=1 << 20):
-    seams, out = Crossfader(crossfade_ms), b""
+    crossfaders, out = Crossfader(crossfade_ms), b""
     for text, data in pieces:
         out += pcm(
-            seams.join(text, (AudioChunk(data[at : at + size], RATE) for at in range(0, len(data), size)))
+            crossfaders.join(
+                text, (AudioChunk(data[at : at + size], RATE) for at in range(0, len(data), size))
+            )
         )
     return np.frombuffer(out, np.int16)
 

@@ -7,6 +7,7 @@ from device.asr.base import Transcript
 from device.asr.providers.doubao import DoubaoRecogniser, transcribe
 from device.messages.errors import Fault
 from device.settings.sections import AsrSettings, NetworkSettings
+from device.system.net.endpoint import ProviderConfig
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
 from tests.system.net.support import KEY, fails, read_until, send, speech
 from tools.emulators import Cloud, wait_until
@@ -22,7 +23,11 @@ def server():
 
 def connect(server, **settings):
     return closing(
-        DoubaoRecogniser(AsrSettings(url=server.url, api_key=KEY, **settings), "zh", NetworkSettings()).open()
+        DoubaoRecogniser(
+            ProviderConfig(
+                AsrSettings(url=server.url, api_key=KEY, **settings), "zh", NetworkSettings(), "asr"
+            )
+        ).open()
     )
 
 
@@ -108,7 +113,9 @@ OLD, NEW = "volc.bigasr.sauc.duration", "volc.seedasr.sauc.duration"
 def test_a_new_application_gets_model_2_and_keeps_it(server, app_id):
     server.granted = (NEW,)
     doubao = DoubaoRecogniser(
-        AsrSettings(url=server.url, api_key=KEY, app_id=app_id), "zh", NetworkSettings()
+        ProviderConfig(
+            AsrSettings(url=server.url, api_key=KEY, app_id=app_id), "zh", NetworkSettings(), "asr"
+        )
     )
     for _ in range(2):
         doubao.open().close()

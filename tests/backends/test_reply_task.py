@@ -30,22 +30,22 @@ def events():
 
 
 @pytest.fixture
-def job_for(tmp_path, events):
-    jobs = []
+def task_for(tmp_path, events):
+    tasks = []
 
-    def job_for(voice, streaming=True):
-        book = CachedVoice(
+    def task_for(voice, streaming=True):
+        cached = CachedVoice(
             router({"en": voice, "zh": voice}, "en"), Recorder(), PhraseCache(tmp_path, "v"), {"Sure,"}
         )
-        jobs.append(
-            ReplyTask(1, JitterBuffer(24_000, JitterTarget()), book, streaming, Faults(), events.append)
+        tasks.append(
+            ReplyTask(1, JitterBuffer(24_000, JitterTarget()), cached, streaming, Faults(), events.append)
         )
-        return jobs[-1]
+        return tasks[-1]
 
-    yield job_for
-    for job in jobs:
-        job.stop()
-        job.track.drop()
+    yield task_for
+    for task in tasks:
+        task.stop()
+        task.track.drop()
     wait_until(lambda: not {"think", "speak", "tts-text"} & {thread.name for thread in threading.enumerate()})
 
 
@@ -55,9 +55,9 @@ def doubao(voices):
         yield voice
 
 
-def played(job):
-    wait_until(lambda: job.track.read(1 << 20) is None and job.track.done)
-    return job.track.said()
+def played(task):
+    wait_until(lambda: task.track.read(1 << 20) is None and task.track.done)
+    return task.track.said()
 
 
 def written(tokens):
@@ -74,14 +74,14 @@ def failure(events):
 
 
 @pytest.mark.parametrize(("streaming", "texts"), [(True, ["One.", "Two."]), (False, ["One. Two."])])
-def test_clauses_are_spoken_in_order_without_their_tags(job_for, events, streaming, texts):
-    job = job_for(voice := Recorder(), streaming)
-    job.think(Clause(text) for text in ("One.", "Two [laugh]."))
-    assert played(job) == "One. Two." and voice.texts == texts
+def test_clauses_are_spoken_in_order_without_their_tags(task_for, events, streaming, texts):
+    task = task_for(voice := Recorder(), streaming)
+    task.think(Clause(text) for text in ("One.", "Two [laugh]."))
+    assert played(task) == "One. Two." and voice.texts == texts
     assert events == [Reached(1, Stage.TOKEN), Reached(1, Stage.CLAUSE), Reached(1, Stage.CHUNK)]
 
 
-def test_the_times_of_synthesis(job_for, voices):
+def test_the_times_of_synthesis(task_for, voices):
     queued = threading.Event()
 
     def clauses():
@@ -95,44 +95,44 @@ def test_the_times_of_synthesis(job_for, voices):
 
     voices.kokoro.synthesize = slowly
     with client("kokoro", voices.kokoro.url) as voice:
-        job = job_for(voice)
-        assert job.summary().timings_ms == {}
-        job.read(clauses())
-        played(job)
-    ms = job.summary().timings_ms
+        task = task_for(voice)
+        assert task.summary().timings_ms == {}
+        task.read(clauses())
+        played(task)
+    ms = task.summary().timings_ms
     assert ms["tts_total"] >= 100 and ms["tts_total"] > ms["tts_chunk_max"] >= ms["tts_first_chunk"] >= 50
     assert 0 < ms["tts_chunk_mean"] < ms["tts_chunk_max"] and ms["tts_queue_wait"] > 0
 
 
 @pytest.mark.parametrize("streams", [False, True])
-def test_what_came_before_a_broken_answer_is_spoken(job_for, events, doubao, streams):
+def test_what_came_before_a_broken_answer_is_spoken(task_for, events, doubao, streams):
     def answer():
         yield Clause("One.")
         raise DOWN
 
-    job = job_for(doubao if streams else Recorder())
-    job.think(answer())
+    task = task_for(doubao if streams else Recorder())
+    task.think(answer())
     assert failure(events) == Failed(1, Part.LLM, Fault.UNREACHABLE)
-    job.apologise("Sorry.", voice_works=False)
-    assert played(job) == "One. Sorry."
+    task.apologise("Sorry.", voice_works=False)
+    assert played(task) == "One. Sorry."
 
 
 @pytest.mark.parametrize("streams", [False, True])
-def test_a_fallback_starts_over_only_if_the_voice_has_had_no_fragment(job_for, events, doubao, streams):
-    job = job_for(doubao if streams else Recorder())
-    job.think(item for item in (Fragment("The first"), Fallback(DOWN), Clause("The other.")))
+def test_a_fallback_starts_over_only_if_the_voice_has_had_no_fragment(task_for, events, doubao, streams):
+    task = task_for(doubao if streams else Recorder())
+    task.think(item for item in (Fragment("The first"), Fallback(DOWN), Clause("The other.")))
     if streams:
         assert failure(events) == Failed(1, Part.LLM, Fault.UNREACHABLE)
     else:
-        assert played(job) == "The other." and Reached(1, Stage.FALLBACK) in events
+        assert played(task) == "The other." and Reached(1, Stage.FALLBACK) in events
 
 
-def test_a_broken_voice_is_reported_while_the_answer_goes_on(job_for, events):
-    job_for(Recorder(error=DOWN)).read(iter(lambda: "More.", None))
+def test_a_broken_voice_is_reported_while_the_answer_goes_on(task_for, events):
+    task_for(Recorder(error=DOWN)).read(iter(lambda: "More.", None))
     assert failure(events) == Failed(1, Part.TTS, Fault.UNREACHABLE)
 
 
-def test_fragments_reach_doubao_before_their_clause_ends(job_for, events, voices, doubao):
+def test_fragments_reach_doubao_before_their_clause_ends(task_for, events, voices, doubao):
     def tokens():
         yield "The sky"
         wait_until(lambda: voices.doubao.fragments == ["The sky"])
@@ -140,41 +140,41 @@ def test_fragments_reach_doubao_before_their_clause_ends(job_for, events, voices
         wait_until(lambda: Reached(1, Stage.CHUNK) in events)
         yield " late."
 
-    job = job_for(doubao)
-    job.think(written(tokens()))
-    assert played(job) == "The sky is blue. It is late."
+    task = task_for(doubao)
+    task.think(written(tokens()))
+    assert played(task) == "The sky is blue. It is late."
     assert voices.doubao.texts == ["The sky is blue.", "It is late."] and len(voices.doubao.bodies) == 1
 
 
-def test_a_fixed_opener_comes_from_the_cache_even_when_streaming(job_for, voices, doubao):
+def test_a_fixed_opener_comes_from_the_cache_even_when_streaming(task_for, voices, doubao):
     for _ in range(2):
-        job = job_for(doubao)
-        job.think(written(["Su", "re", ", it", " is."]))
-        assert played(job) == "Sure, it is."
+        task = task_for(doubao)
+        task.think(written(["Su", "re", ", it", " is."]))
+        assert played(task) == "Sure, it is."
     assert voices.doubao.texts == ["Sure,", "it is.", "it is."]
 
 
-def test_words_are_not_held_back_while_a_tool_waits(job_for, events, voices, doubao):
+def test_words_are_not_held_back_while_a_tool_waits(task_for, events, voices, doubao):
     def answer():
         yield from (Clause("Let me see,"), ToolRequest(slow=True), Clause("Done."))
 
-    job = job_for(doubao)
-    job.think(answer())
+    task = task_for(doubao)
+    task.think(answer())
     wait_until(lambda: voices.doubao.texts == ["Let me see,"] and WantsToAct(1, True) in events)
-    job.permit()
-    assert played(job) == "Let me see, Done." and len(voices.doubao.connections) == 1
+    task.permit()
+    assert played(task) == "Let me see, Done." and len(voices.doubao.connections) == 1
 
 
-def test_stopping_in_mid_stream_closes_the_socket_and_reports_nothing(job_for, events, voices, doubao):
+def test_stopping_in_mid_stream_closes_the_socket_and_reports_nothing(task_for, events, voices, doubao):
     def answer():
         yield Fragment("The sky")
-        job.cancel.wait(WAIT_S)
+        task.cancel.wait(WAIT_S)
         yield Clause("Too late.")
 
-    job = job_for(doubao)
-    job.think(answer())
+    task = task_for(doubao)
+    task.think(answer())
     wait_until(lambda: voices.doubao.fragments)
-    job.stop()
+    task.stop()
     wait_until(lambda: voices.doubao.connections[0].is_closing() and len(voices.doubao.connections) == 2)
     assert not voices.doubao.texts and not any(isinstance(event, Failed) for event in events)
 
@@ -184,48 +184,48 @@ def test_stopping_in_mid_stream_closes_the_socket_and_reports_nothing(job_for, e
     st.lists(st.tuples(st.sampled_from(["Go", " on", ".", ", ", "好", "。", "\n", " 3", '"']), st.booleans()))
 )
 def test_every_character_is_streamed_once_however_the_threads_interleave(steps):
-    script, clauses, out = TextQueue(Cancel()), ClauseSplitter(), ""
-    fragments = script.fragments()
+    queue, clauses, out = TextQueue(Cancel()), ClauseSplitter(), ""
+    fragments = queue.fragments()
     for token, reader_runs in [*steps[:60], (" end\n", False)]:
-        script.feed(token)
+        queue.feed(token)
         for clause in clauses.feed(token):
-            script.add(clause)
+            queue.add(clause)
         out += next(fragments) if reader_runs else ""
-    script.end()
+    queue.end()
     assert out + "".join(fragments) == "".join(token for token, _ in steps[:60]) + " end"
 
 
 def test_a_clause_adds_only_what_its_fragments_lacked():
-    script = TextQueue(Cancel())
-    script.feed("It is B")
-    script.add("It is B<")
-    script.add("Done.")
-    script.end()
-    assert "".join(script.fragments()) == "It is B< Done."
+    queue = TextQueue(Cancel())
+    queue.feed("It is B")
+    queue.add("It is B<")
+    queue.add("Done.")
+    queue.end()
+    assert "".join(queue.fragments()) == "It is B< Done."
 
 
 @pytest.mark.parametrize("kind", ["clauses", "whole", "fragments"])
-def test_retracted_text_is_not_played(job_for, doubao, events, kind):
-    job = job_for(doubao if kind == "fragments" else Recorder(), streaming=kind != "whole")
+def test_retracted_text_is_not_played(task_for, doubao, events, kind):
+    task = task_for(doubao if kind == "fragments" else Recorder(), streaming=kind != "whole")
 
     def answer():
         yield from written(["The user ", "wants a capital. ", "Let me see. " * 40, "So"])
         if kind != "whole":
-            wait_until(lambda: job.track.buffered_s > 1)
+            wait_until(lambda: task.track.buffered_s > 1)
         yield Marker.RETRACT
         yield from written(["It is ", "Paris."])
         retracted.set()
 
     retracted = threading.Event()
-    job.think(answer())
+    task.think(answer())
     assert retracted.wait(WAIT_S)
-    wait_until(lambda: job.track.finished)
-    assert job.track.buffered_s == pytest.approx(len(tone("It is Paris.")) / 48_000, abs=0.1)
-    assert played(job) == "It is Paris." and not [event for event in events if isinstance(event, Failed)]
+    wait_until(lambda: task.track.finished)
+    assert task.track.buffered_s == pytest.approx(len(tone("It is Paris.")) / 48_000, abs=0.1)
+    assert played(task) == "It is Paris." and not [event for event in events if isinstance(event, Failed)]
 
 
-def test_what_was_played_before_a_retraction_still_counts_as_said(job_for):
-    job, heard = job_for(Recorder()), threading.Event()
+def test_what_was_played_before_a_retraction_still_counts_as_said(task_for):
+    task, heard = task_for(Recorder()), threading.Event()
 
     def answer():
         yield from (Clause("France."), Clause("It has a capital."))
@@ -233,9 +233,9 @@ def test_what_was_played_before_a_retraction_still_counts_as_said(job_for):
         yield Marker.RETRACT
         yield Clause("Paris.")
 
-    job.think(answer())
-    wait_until(lambda: job.track.buffered_s > 0.6)
-    job.track.read(len(tone("France.")) // 2 + 100)
+    task.think(answer())
+    wait_until(lambda: task.track.buffered_s > 0.6)
+    task.track.read(len(tone("France.")) // 2 + 100)
     heard.set()
-    wait_until(lambda: job.track.finished)
-    assert played(job) == "France. Paris."
+    wait_until(lambda: task.track.finished)
+    assert played(task) == "France. Paris."

@@ -114,8 +114,8 @@ def test_azure_quota_in_a_close_frame_or_a_403(voices):
 @pytest.mark.parametrize("named", [True, False])
 def test_doubao_matches_words_with_audio(voices, named):
     voices.doubao.names_sentences = named
-    with client("doubao", voices.doubao.url) as voice, closing(voice.reading(Cancel())) as reading:
-        items = list(reading.stream(["It i", "s 3", ".5 km. 好", "的。Bye"]))
+    with client("doubao", voices.doubao.url) as voice, closing(voice.session(Cancel())) as session:
+        items = list(session.stream(["It i", "s 3", ".5 km. 好", "的。Bye"]))
     words = [(place, item.text) for place, item in enumerate(items) if isinstance(item, ReplyText)]
     sentences = [
         (text, pcm(items[start:end])) for (start, text), (end, _) in zip(words[::2], words[1::2], strict=True)

@@ -19,26 +19,26 @@ def provider(name, probe=float, budget_s=inf, **more):
 
 @pytest.fixture
 def watched():
-    rosters = []
+    chains = []
 
     def watched(*providers):
-        rosters.append(roster := FallbackChain(providers))
-        (faults := Faults()).watch(Part.TTS, [roster])
-        return roster, lambda: [code for code, _ in faults.problems()]
+        chains.append(chain := FallbackChain(providers))
+        (faults := Faults()).watch(Part.TTS, [chain])
+        return chain, lambda: [code for code, _ in faults.problems()]
 
     yield watched
-    for roster in rosters:
-        roster.close()
+    for chain in chains:
+        chain.close()
     wait_until(lambda: "probe" not in {thread.name for thread in threading.enumerate()})
 
 
 @pytest.mark.parametrize("fault", [Fault.KEY_REFUSED, Fault.NO_CREDIT, Fault.RATE_LIMITED])
 def test_a_failure_is_named_and_so_is_the_fallback(watched, fault):
-    roster, codes = watched(first := provider("a"), second := provider("b"))
-    assert roster.best is first and not codes()
+    chain, codes = watched(first := provider("a"), second := provider("b"))
+    assert chain.best is first and not codes()
     first.failed(ServiceError(fault, "No."))
-    assert roster.best is second and codes() == [f"tts_{fault}", "tts_fallback"]
-    assert list(roster.in_turn()) == [(second, False), (first, False)]
+    assert chain.best is second and codes() == [f"tts_{fault}", "tts_fallback"]
+    assert list(chain.in_turn()) == [(second, False), (first, False)]
     second.failed(DOWN)
     assert codes() == [f"tts_{fault}", "tts_unreachable"]
 
@@ -52,16 +52,16 @@ def test_probes_go_on_until_it_is_well_and_then_stop(watched, monkeypatch):
             raise result
         return result
 
-    roster, codes = watched(first := provider("a", probe, budget_s=1), provider("b"))
+    chain, codes = watched(first := provider("a", probe, budget_s=1), provider("b"))
     first.failed(DOWN)
-    wait_until(lambda: roster.best is first and not codes())
-    assert not results and not roster.settled
+    wait_until(lambda: chain.best is first and not codes())
+    assert not results and not chain.settled
 
 
 def test_pauses_are_jittered_and_grow_until_a_real_turn_is_served():
     def pause_s(one, error=DOWN):
         one.failed(error)
-        one.mend()
+        one.recover()
         return one._due - one.failed_at
 
     one = provider("a")
@@ -75,14 +75,14 @@ def test_pauses_are_jittered_and_grow_until_a_real_turn_is_served():
 
 def test_a_slow_provider_gives_way_but_not_to_the_last_resort(watched):
     slow, other, robot = provider("a", budget_s=1), provider("b"), provider("c", last_resort=True)
-    roster, codes = watched(slow, other, robot)
+    chain, codes = watched(slow, other, robot)
     for latency_s in (2, 0.5, 0.5, 0.5, 0.5, 2, 2):
         slow.served(latency_s)
-    assert roster.best is slow
+    assert chain.best is slow
     slow.served(2)
-    assert roster.best is other and codes() == ["tts_slow", "tts_fallback"]
+    assert chain.best is other and codes() == ["tts_slow", "tts_fallback"]
     other.failed(DOWN)
-    assert roster.best is slow
+    assert chain.best is slow
 
 
 @pytest.mark.parametrize(

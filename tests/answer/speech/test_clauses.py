@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from device.answer.speech.clauses import MAX_LENGTH, ClauseSplitter, split
 
-GOLDEN = Path(__file__).parents[3] / "shared/speech/sentences"
+GOLDEN = Path(__file__).parents[4] / "shared/speech/sentences"
 
 
 def streamed(tokens, clauses=None):

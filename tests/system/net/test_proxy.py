@@ -8,7 +8,7 @@ from device.settings.load import load
 from device.settings.secrets import masked
 from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import dial
+from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpPool
 from device.system.net.proxy import proxy_for, tls_context
@@ -24,7 +24,7 @@ def endpoint(url, **network):
 
 
 def connect(url, seconds=WAIT_S, **network):
-    dial(endpoint(url, **network), time.monotonic() + seconds, Cancel()).close()
+    open_connection(endpoint(url, **network), time.monotonic() + seconds, Cancel()).close()
 
 
 def test_a_private_ca_is_added_to_the_systems(tmp_path_factory, monkeypatch):

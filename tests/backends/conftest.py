@@ -1,0 +1,1 @@
+from tests.tts.conftest import voices  # noqa: F401
