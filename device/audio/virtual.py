@@ -19,9 +19,13 @@ HEARD, PLAYED = round(RATE * BLOCK_S), round(OUTPUT_RATE * BLOCK_S)
 class VirtualCard(Card):
     """A card with no hardware, for `ask`, `demo` and `bench`."""
 
-    def __init__(self) -> None:
-        self.on_sound: Callable[[bytes], object] | None = None  # gets the output from its first sound on
-        self.may_hurry: Callable[[], bool] = lambda: False  # nobody listens, so ready audio need not wait
+    def __init__(
+        self,
+        on_sound: Callable[[bytes], object] = lambda _: None,
+        may_hurry: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._on_sound = on_sound  # gets the output from its first sound on
+        self._may_hurry = may_hurry  # nobody listens, so ready audio need not wait
         self._clip: Samples = np.zeros(0, np.int16)
         self._mark: tuple[int, Callable[[], None]] | None = None
         self._lock = threading.Lock()
@@ -57,7 +61,7 @@ class VirtualCard(Card):
             while True:
                 data = ports.render(PLAYED, 0.0)
                 sounding = sounding or any(data)
-                if sounding and self.on_sound:
-                    self.on_sound(data)
-                if not self.may_hurry():
+                if sounding:
+                    self._on_sound(data)
+                if not self._may_hurry():
                     break

@@ -40,10 +40,12 @@ class Simulation(SpeakerHost):
         settings = replace(settings, listen=replace(settings.listen, mode="open"))
         self._settings, self._hear = settings, hear
         self._turns: queue.SimpleQueue[TurnRecord] = queue.SimpleQueue()
-        self._card = VirtualCard()
+        self._sink: Callable[[bytes], object] | None = None
+        self._card = VirtualCard(
+            lambda data: self._sink and self._sink(data), lambda: self.speaker.well_buffered
+        )
         self._vad = Silero(ModelStore(settings.models).path("silero-vad"))
         self.speaker = Speaker(Loaded(settings, {}), self._card, self)
-        self._card.may_hurry = lambda: self.speaker.well_buffered
 
     def __enter__(self) -> Self:
         try:
@@ -61,7 +63,7 @@ class Simulation(SpeakerHost):
 
     def record(self, on_sound: Callable[[bytes], object] | None) -> None:
         """Gets all output from the first sound on, at `virtual.OUTPUT_RATE`, on the card's thread."""
-        self._card.on_sound = on_sound
+        self._sink = on_sound
 
     def type(self, text: str) -> TurnRecord:
         self.speaker.ask(text)
