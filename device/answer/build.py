@@ -43,9 +43,8 @@ def _responders(settings: Settings, prompt: Prompt, runner: ActionTools) -> Resp
         llm, has_fallback = own.llm, section != [*listed][-1]
         service: Responder
         if llm.provider in PRESETS:
-            limits = FallbackLimits.of(
-                llm.latency_budget_ms, SHARE * own.turn.first_audio_timeout_s if has_fallback else None
-            )
+            share_s = SHARE * own.turn.first_audio_timeout_s if has_fallback else None
+            limits = FallbackLimits.of(llm.latency_budget_ms, share_s)
             # The core's wait for more audio starts only once the text so far is spoken, so this ends first.
             patient = replace(llm, chunk_timeout_s=llm.chunk_timeout_s + PAUSE_S)
             model = LanguageModel(patient, own.network, section, prompt)

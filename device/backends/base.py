@@ -92,7 +92,7 @@ class ReplySummary:
     kind: str = "unheard"  # or chat, tool, command, hint
     question: str = ""
     said: str = ""  # as much of the reply as was played
-    problem: ServiceError | None = None  # a failure that the reply has already told the user of
+    problem: ServiceError | None = None  # a failure that the reply itself has dealt with
     providers: dict[str, str] = field(default_factory=dict)  # by stage
     timings_ms: dict[str, int] = field(default_factory=dict)
 

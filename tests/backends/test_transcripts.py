@@ -3,8 +3,9 @@ import pytest
 from device.answer.intents.grammar import Grammar
 from device.asr.base import Transcript
 from device.backends.base import TextStore
-from device.backends.cascade.transcripts import TranscriptAnalyser
+from device.backends.cascade.transcripts import TranscriptAnalyser, grammar_for
 from device.messages.listening import Listen, Trust
+from device.settings.schema import Settings
 
 RING = "Your 10 minute timer is done."
 
@@ -55,3 +56,12 @@ def test_how_far_words_are_trusted(text, facts, trust):
 @pytest.mark.parametrize("text", ["Stuff.", "Step", "Top!"])
 def test_a_word_that_only_sounds_like_stop_is_left_to_the_spotter(text):
     assert not read(text, RING).command
+
+
+def test_a_command_is_matched_once_for_its_transcripts_and_its_answer(monkeypatch):
+    texts, match = [], Grammar.match
+    monkeypatch.setattr(Grammar, "match", lambda self, text: texts.append(text) or match(self, text))
+    grammar, text = grammar_for(Settings()), "Set the volume to twenty."
+    analyse = TranscriptAnalyser(grammar, TextStore(), "", str).for_turn(Listen(1, 0, False))
+    assert all(analyse(Transcript(text, "", 0, final)).command for final in (False, True))
+    assert grammar.match(text).args == {"level": 20} and texts == [text]

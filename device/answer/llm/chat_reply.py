@@ -123,9 +123,8 @@ class Completion:
         if delta.extra_content:
             self.extra["extra_content"] = delta.extra_content
         if delta.reasoning_content:
-            self.extra["reasoning_content"] = (
-                self.extra.get("reasoning_content", "") + delta.reasoning_content
-            )
+            so_far = self.extra.get("reasoning_content", "")
+            self.extra["reasoning_content"] = so_far + delta.reasoning_content
         for detail in delta.reasoning_details or ():
             _add_detail(self.extra.setdefault("reasoning_details", []), detail)
         parts = (delta.extra_content, delta.reasoning_content, delta.reasoning_details)

@@ -173,6 +173,7 @@ class _Request:
     def items(self, cancel: Cancel) -> Iterator[_RawItem]:
         """The queue is bounded by the limit on a reply's size."""
         first_at = last_at = 0.0
+        endpoint = self._chat.endpoint
         count, due = 0, list[tuple[float, Signal]]()
         while True:
             waiting = self._chat.self_hosted and not self._completion.answer_size
@@ -184,9 +185,7 @@ class _Request:
                     yield due.pop(0)[1]
                 elif not self._completion.answer_size:
                     fix = "If it was loading its model, ask again. If not, check the network and its load."
-                    raise self._chat.endpoint.error(
-                        Fault.TIMEOUT, "did not answer in time", fix=fix
-                    ) from None
+                    raise endpoint.error(Fault.TIMEOUT, "did not answer in time", fix=fix) from None
                 continue
             cancel.check()
             if isinstance(item, Exception):

@@ -115,10 +115,10 @@ class AzureRecogniser(Recogniser):
             fix = f"In {config.section}.url, put conversation in place of interactive."
             raise UsageError("Azure's interactive mode stops listening at the first pause.", fix)
         # A custom model has a locale of its own, so Microsoft's SDK sends one or the other.
-        owners = dict(parse_qsl(endpoint.query))
+        in_url = dict(parse_qsl(endpoint.query))
         model = config.settings.model
-        ours = {"cid": model} if model or "cid" in owners else {"language": _LOCALES[config.language]}
-        self._query = urlencode(ours | owners | {"format": "simple"})
+        ours = {"cid": model} if model or "cid" in in_url else {"language": _LOCALES[config.language]}
+        self._query = urlencode(ours | in_url | {"format": "simple"})
 
     def open(self) -> RecognitionStream:
         endpoint, headers = self._endpoint, {"X-ConnectionId": uuid.uuid4().hex}

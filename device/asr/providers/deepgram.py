@@ -142,9 +142,9 @@ class DeepgramRecogniser(Recogniser):
         if config.settings.model:
             fixed["model"] = config.settings.model
         defaults = _DEFAULTS | {"language": config.language}
-        owners = [(name, value) for name, value in parse_qsl(self._endpoint.query) if name not in fixed]
-        ours = {name: value for name, value in defaults.items() if name not in dict(owners)} | fixed
-        self._query = urlencode([*ours.items(), *owners])
+        in_url = [(name, value) for name, value in parse_qsl(self._endpoint.query) if name not in fixed]
+        ours = {name: value for name, value in defaults.items() if name not in dict(in_url)} | fixed
+        self._query = urlencode([*ours.items(), *in_url])
 
     def open(self) -> RecognitionStream:
         headers = self._endpoint.authorisation("Token")

@@ -63,9 +63,8 @@ def transcribe(frame: DoubaoFrame, before: Transcript, sent: int) -> Transcript 
 
 class _DoubaoStream(SocketStream):
     def __init__(self, endpoint: Endpoint, socket: WebSocket, config: bytes) -> None:
-        super().__init__(
-            endpoint, socket, opening=encode(DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, config, sequence=1))
-        )
+        first = DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, config, sequence=1)
+        super().__init__(endpoint, socket, opening=encode(first))
         self._sequence = itertools.count(2)
         self._sent = 0
         self._latest = Transcript("", "", 0, final=False)
@@ -75,9 +74,8 @@ class _DoubaoStream(SocketStream):
         self._socket.send(encode(DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, pcm, next(self._sequence))))
 
     def _send_end(self) -> None:
-        self._socket.send(
-            encode(DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, b"", -next(self._sequence), last=True))
-        )
+        last = DoubaoFrame(DoubaoFrameKind.CLIENT_AUDIO, b"", -next(self._sequence), last=True)
+        self._socket.send(encode(last))
 
     def _interpret(self, message: bytes | str | Closed) -> Transcript | None:
         if isinstance(message, Closed):

@@ -99,9 +99,8 @@ def _open(address: tuple[Any, ...], deadline: float, cancel: Cancel) -> Connecti
 
 
 def _tunnel(connection: Connection, endpoint: Endpoint, proxy: Proxy, deadline: float) -> None:
-    target = (
-        f"[{endpoint.host}]:{endpoint.port}" if ":" in endpoint.host else f"{endpoint.host}:{endpoint.port}"
-    )
+    host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+    target = f"{host}:{endpoint.port}"
     login = f"Proxy-Authorization: Basic {proxy.login}\r\n" if proxy.login else ""
     connection.send(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{login}\r\n".encode(), deadline)
     head = bytearray()

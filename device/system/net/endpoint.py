@@ -124,7 +124,7 @@ class Endpoint:
         own: str,
         network: NetworkSettings | None = None,
     ) -> Self:
-        """`own` is the vendor's address. It stands in for an empty URL, and its host needs a key.
+        """`own` is the vendor's address. It is the default URL, and its host needs a key.
 
         "tcp" has no vendor, so there `own` is only an example, and gives the usual port.
         """
@@ -147,10 +147,8 @@ class Endpoint:
             raise UsageError(f"{section}.url holds a user name.", f"Put the key in {section}.api_key.")
         tls, key = parts.scheme != scheme, header_value(f"{section}.api_key", settings.api_key)
         port = port or (bare and urlsplit(own).port) or (443 if tls else 80)
-        endpoint = cls(
-            name, section, tls, host, port, parts.path, parts.query, key, settings.connect_timeout_s
-        )
-        endpoint = replace(endpoint, model=("model", settings.model))
+        timeout_s, model = settings.connect_timeout_s, ("model", settings.model)
+        endpoint = cls(name, section, tls, host, port, parts.path, parts.query, key, timeout_s, model=model)
         if host == urlsplit(own).hostname and not bare:
             endpoint.require_key()
         return endpoint.through(network) if network else endpoint
@@ -241,10 +239,8 @@ class Endpoint:
         if (known := retirement_of(self.model[1])) and (known.is_past or not address):
             return f"{known.cause} {known.fix(key)}"
         if address:
-            fix = (
-                f"The address or the model is wrong, or has been retired. Check {self.section}.url and {key}."
-            )
-            return self.address_hint or fix
+            fix = f"Check {self.section}.url and {key}."
+            return self.address_hint or f"The address or the model is wrong, or has been retired. {fix}"
         return f"The model is misspelt, or has been retired. Set {key} to one that the service lists."
 
     def _fix(self, fault: Fault) -> str:

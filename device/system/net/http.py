@@ -175,7 +175,7 @@ class HttpPool:
     def post(
         self,
         path: str,
-        document: dict[str, Any] | RequestBody,
+        body: dict[str, Any] | RequestBody,
         cancel: Cancel,
         deadline: float,
         retry: bool = True,
@@ -188,11 +188,8 @@ class HttpPool:
         If a reused connection dies before any reply, the request goes again on a new one. The server
         may have acted on the first, so pass `retry=False` for a request that must never be sent twice.
         """
-        body = (
-            document
-            if isinstance(document, RequestBody)
-            else RequestBody("application/json", msgspec.json.encode(document))
-        )
+        if not isinstance(body, RequestBody):
+            body = RequestBody("application/json", msgspec.json.encode(body))
         exchange = self._begin(path, body, cancel, deadline, retry)
         try:
             with cancel.hook(functools.partial(self._drop, exchange.connection)):
@@ -227,6 +224,7 @@ class HttpPool:
         with self._lock:
             self._prune(TRUSTED_S)
             reused = self._idle.popitem()[0] if self._idle else None
+        headers = self._headers | {"Content-Type": body.content_type}
         while True:
             connection = reused or open_connection(
                 self._endpoint, min(deadline, self._connect_deadline()), cancel
@@ -237,9 +235,7 @@ class HttpPool:
             try:
                 self._closing.check()
                 with cancel.hook(functools.partial(self._drop, connection)):
-                    exchange.begin(
-                        path, {**self._headers, "Content-Type": body.content_type}, body.data, deadline
-                    )
+                    exchange.begin(path, headers, body.data, deadline)
                 return exchange
             except ServiceError as error:
                 was_dead = reused is not None and not exchange.answered

@@ -47,6 +47,9 @@ class DoubaoEvent(IntEnum):
     AUDIO = 352
 
 
+_FAILURES = (DoubaoEvent.CONNECTION_FAILED, DoubaoEvent.SESSION_FAILED, DoubaoEvent.SESSION_CANCELLED)
+
+
 class _Sentence(msgspec.Struct):
     text: str | None = None
 
@@ -70,9 +73,8 @@ def _send(
         "req_params": params,
     }
     payload = msgspec.json.encode(request if params else {})
-    socket.send(
-        encode(DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, payload, event=event, id=session), compress=False)
-    )
+    frame = DoubaoFrame(DoubaoFrameKind.CLIENT_JSON, payload, event=event, id=session)
+    socket.send(encode(frame, compress=False))
 
 
 class DoubaoVoice(SocketVoice[WebSocket]):
@@ -139,14 +141,9 @@ class DoubaoVoice(SocketVoice[WebSocket]):
         return None
 
     def _check(self, frame: DoubaoFrame) -> None:
-        failed = frame.event in (
-            DoubaoEvent.CONNECTION_FAILED,
-            DoubaoEvent.SESSION_FAILED,
-            DoubaoEvent.SESSION_CANCELLED,
-        )
-        code = (
-            _payload(frame).status_code if failed or frame.event == DoubaoEvent.SESSION_FINISHED else _SUCCESS
-        )
+        failed = frame.event in _FAILURES
+        has_code = failed or frame.event == DoubaoEvent.SESSION_FINISHED
+        code = _payload(frame).status_code if has_code else _SUCCESS
         code = frame.code if frame.kind is DoubaoFrameKind.ERROR else code
         if failed or code != _SUCCESS:
             said = explanation(frame.payload)

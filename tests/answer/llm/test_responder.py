@@ -1,12 +1,20 @@
 import threading
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from device.answer.llm.history import Answer, Query
+from device.answer.llm.model import LanguageModel
 from device.answer.llm.probe import probe
-from device.answer.llm.responder import HAND_OVER, MOST_TOOL_ROUNDS
+from device.answer.llm.prompt import Prompt
+from device.answer.llm.responder import HAND_OVER, MOST_TOOL_ROUNDS, LlmResponder
 from device.answer.phrases import Line, line
+from device.answer.tools.actions import ActionTools
+from device.answer.tools.base import Tool, ToolResult
 from device.messages.errors import Cancelled, Fault
-from tests.answer.support import settings_of
+from device.system.net.cancel import Cancel
+from tests.answer.support import clauses_in, settings_of
 from tests.system.net.support import fails
 from tools.emulators import Call, Reply
 
@@ -174,3 +182,19 @@ def test_a_preset_is_probed_with_its_own_fields_at_any_address(llm, provider, fi
     (body,) = (one for one in llm.bodies if "stream_options" not in one)  # that one counts tokens
     assert {"set_timer", "remember"} < set(tools(body)) and body.pop("tools")
     assert body == {"messages": body["messages"], "stream": True, "model": "m", "max_tokens": 300} | fields
+
+
+def test_another_providers_tool_is_offered_and_its_data_goes_to_the_model(speaker, llm):
+    one, cancel, calls = speaker(llm), Cancel(), []
+    tool = Tool("get_tide", "The tide.", {"type": "object", "properties": {"port": {"type": "string"}}})
+    tides = SimpleNamespace(tools=lambda: [tool], call=lambda *call: calls.append(call) or ToolResult("4 m"))
+    llm.script += [Reply(calls=[Call("get_tide", '{"port": "Dover"}')]), "It is high."]
+    settings, prompt = one.settings, Prompt(one.settings, None)
+    model, actions = (
+        LanguageModel(settings.llm, settings.network, "llm", prompt),
+        ActionTools(settings, one.actions),
+    )
+    with closing(LlmResponder(settings, model, prompt, actions, [tides], 30)) as responder:
+        assert list(clauses_in(responder.answer(Answer(Query(1, "Tide?")), cancel))) == ["It is high."]
+    assert calls == [("get_tide", {"port": "Dover"}, cancel)] and tool.as_openai() in llm.bodies[0]["tools"]
+    assert llm.bodies[1]["messages"][-1]["content"] == "4 m"
