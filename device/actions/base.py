@@ -4,12 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol
 
 from msgspec import Meta, Struct
 
+from device.actions.dialogue import Refusal
 from device.actions.undo import UndoLog
-from device.settings.schema import Language
+from device.locales import Language, Locale, get_locale
+
+if TYPE_CHECKING:
+    from device.actions.help import HelpCaller
+    from device.actions.memory.store import MemoryStore
+    from device.actions.schedule.store import ScheduleStore
 
 
 class Source(StrEnum):
@@ -24,6 +30,8 @@ class Source(StrEnum):
 
 
 class VolumeControl(Protocol):
+    """Reads and sets the speaker's volume."""
+
     @property
     def level(self) -> int:
         """From 0 to 100."""
@@ -40,27 +48,46 @@ class MutedSound:
 
 @dataclass(frozen=True)
 class ActionContext:
+    """What every action may use."""
+
     language: Language
     volume: VolumeControl
     now: Callable[[], datetime]  # local time
-    door: Source = field(default=Source.SPEECH, kw_only=True)  # of the request in hand
+    source: Source = field(default=Source.SPEECH, kw_only=True)  # of the current request
     undo: UndoLog = field(default_factory=UndoLog, kw_only=True)
     muted_sound: MutedSound = field(default_factory=MutedSound, kw_only=True)
 
     @property
     def in_conversation(self) -> bool:
         """Whether a person asked aloud, and so can answer a question or take the request back."""
-        return self.door in (Source.SPEECH, Source.LLM)
+        return self.source in (Source.SPEECH, Source.LLM)
 
     def undoable(self, revert: Callable[[], str], removed: bool = False) -> None:
         if self.in_conversation:
             self.undo.add(revert, removed)
 
-    def join(self, *sentences: str) -> str:
-        return self.say(" ", "").join(filter(None, sentences))
+    @property
+    def locale(self) -> Locale:
+        return get_locale(self.language)
 
-    def say(self, english: str, chinese: str) -> str:
-        return chinese if self.language == "zh" else english
+    def say(self, message: str, /, **values: object) -> str:
+        return self.locale.say(message, **values)
+
+    def refuse(self, message: str, /, **values: object) -> Refusal:
+        return Refusal(self.say(message, **values))
+
+    def join(self, *sentences: str) -> str:
+        return self.locale.space.join(filter(None, sentences))
+
+
+@dataclass(frozen=True)
+class HouseholdContext(ActionContext):
+    """Adds the household's stored data and its hooks."""
+
+    timers: "ScheduleStore"
+    memory: "MemoryStore"
+    help: "HelpCaller"
+    hooks: "HouseholdHooks"
 
 
 NO_TOOL_FIELD = "x-not-for-tools"
@@ -74,7 +101,7 @@ class Arguments(Struct, frozen=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class HouseholdHooks:
-    """Any thread may call these, and none may block, but for a `publish` that is to be confirmed."""
+    """Callbacks into the runtime, from any thread. Only a `publish` with `confirm` may block."""
 
     ringing_changed: Callable[[], None]
     announce: Callable[[str, bool], object]  # the text, and whether it is urgent

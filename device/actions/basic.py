@@ -1,26 +1,23 @@
-"""The actions on the time, the date and the volume."""
+"""The actions that store nothing: time, date, volume, microphone, undo and custom commands."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from device.actions.base import NO_TOOL_FIELD, ActionContext, Arguments
-from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, calendar_day, clock_time
+from device.actions.base import NO_TOOL_FIELD, ActionContext, Arguments, HouseholdContext, Source, Unsure
+from device.actions.dialogue import Confirmation
+
+STEP = 10  # percent
 
 
 def get_time(context: ActionContext, _: Arguments) -> str:
     now = context.now()
-    clock = clock_time(context.language, now.hour, now.minute)
-    return context.say(f"It's {clock}.", f"现在是{clock}。")
+    return context.say("time_now", time=context.locale.clock_time(now.hour, now.minute))
 
 
 def get_date(context: ActionContext, _: Arguments) -> str:
-    now = context.now()
-    day, weekday = calendar_day(context.language, now), now.weekday()
-    return context.say(f"It's {WEEKDAYS[weekday]}, {day}.", f"今天{WEEKDAYS_ZH[weekday]}，{day}。")
-
-
-STEP = 10
+    now, locale = context.now(), context.locale
+    return context.say("date_today", weekday=locale.weekdays[now.weekday()], date=locale.calendar_day(now))
 
 
 class VolumeArguments(Arguments, frozen=True):
@@ -30,9 +27,7 @@ class VolumeArguments(Arguments, frozen=True):
 class VolumeChangeArguments(Arguments, frozen=True):
     direction: Literal["up", "down"]
     steps: Annotated[int, Meta(ge=1, le=10, description="of 10 percent")] = 1
-    percent: Annotated[int, Meta(ge=0, le=100, extra_json_schema={NO_TOOL_FIELD: True})] = (
-        0  # in place of steps
-    )
+    percent: Annotated[int, Meta(ge=0, le=100, extra_json_schema={NO_TOOL_FIELD: True})] = 0  # or steps
 
 
 class MuteSoundArguments(Arguments, frozen=True):
@@ -40,14 +35,12 @@ class MuteSoundArguments(Arguments, frozen=True):
 
 
 def get_volume(context: ActionContext, _: Arguments) -> str:
-    level = context.volume.level
-    return context.say(f"The volume is {level}.", f"音量是{level}。")
+    return context.say("volume_is", level=context.volume.level)
 
 
 def _set(context: ActionContext, level: int) -> str:
     context.volume.set(level)
-    level = context.volume.level
-    return context.say(f"Okay, volume {level}.", f"好的，音量调到{level}。")
+    return context.say("volume_set", level=context.volume.level)
 
 
 def set_volume(context: ActionContext, args: VolumeArguments) -> str:
@@ -62,7 +55,7 @@ def mute_sound(context: ActionContext, args: MuteSoundArguments) -> str:
     if not args.on:
         return set_volume(context, VolumeArguments(context.volume.level or context.muted_sound.level))
     set_volume(context, VolumeArguments(0))
-    return context.say("Okay, the sound is off.", "好的，已静音。")
+    return context.say("sound_off")
 
 
 def change_volume(context: ActionContext, args: VolumeChangeArguments) -> str:
@@ -71,6 +64,36 @@ def change_volume(context: ActionContext, args: VolumeChangeArguments) -> str:
     wanted = min(level + amount, 100) if up else max(level - amount, min(level, STEP))
     if wanted != level:
         return set_volume(context, VolumeArguments(wanted))
-    if context.language == "zh":
-        return "音量已经最大了。" if up else "音量已经最小了。"
-    return "That's as loud as I go." if up else "That's as quiet as I go."
+    return context.say("volume_highest" if up else "volume_lowest")
+
+
+def undo(context: ActionContext, _: Arguments) -> str:
+    return context.join(*context.undo.revert()) or context.say("nothing_to_undo")
+
+
+class CustomArguments(Arguments, frozen=True):
+    reply: str = ""
+    topic: str = ""
+    payload: str = ""
+    retain: bool = False
+
+
+class MuteArguments(Arguments, frozen=True):
+    unsure: Unsure = False
+
+
+def mute(home: HouseholdContext, args: MuteArguments) -> str:
+    def proceed() -> str:
+        home.hooks.mute()
+        return home.say("muted")
+
+    if not args.unsure and home.source != Source.LLM:  # an LLM may take "mute" or "be quiet" for this
+        return proceed()
+    return Confirmation.before(proceed, home.say("ask_mute"))
+
+
+def custom(home: HouseholdContext, args: CustomArguments) -> str:
+    sent = home.hooks.publish(args.topic, args.payload, args.retain, True) if args.topic else True
+    if sent is None:  # it stays queued, and may yet arrive
+        return home.say("publish_unconfirmed")
+    return args.reply if sent else home.say("publish_failed")

@@ -1,25 +1,17 @@
-"""What an action may say in place of acting: which one, whether to go ahead, what is missing, or no."""
+"""Replies that an action may give instead of acting: a question or a refusal."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 from device.actions.matching import NEAR_ENOUGH, likeness
+from device.locales import pattern, rewrite, table
 
 Args = dict[str, Any]
 Option = Args | Callable[[], str]  # more arguments for the same action, or the rest of its work
 
-_AROUND = re.compile(
-    r"^(?:(?:u[mh]|oh|just|please|i mean|the|my)\b[\s,]*)+|(?:[\s,]+(?:o'?clock|one|won|reminder|please))+$"
-    r"|^(?:就?是|那个)|的?(?:那一?个|提醒)?[吧啊]?$"
-)
-_ALL = re.compile("(?:both|all)(?: of them)?|(?:[两三]个|全)?都要?|全部")
-_PLACES = {"first": 0, "second": 1, "third": 2, "last": -1}
-_PLACES |= {"第一个": 0, "第二个": 1, "第三个": 2, "最后一个": -1}
-
 
 class Question(str):
-    """A sentence like any other, which also knows what each answer to it would do."""
+    """A reply that asks the user to choose, with what each answer would do."""
 
     options: Mapping[str, Option]  # by name, in the order spoken
 
@@ -31,11 +23,12 @@ class Question(str):
 
     def meant(self, answer: str) -> list[Option]:
         """Empty unless the whole answer picks from the options."""
-        said, options = _AROUND.sub("", answer.lower().strip(" .,!?。，！？")), [*self.options.values()]
-        if _ALL.fullmatch(said):
+        said = pattern("AROUND_AN_OPTION").sub("", answer.lower().strip(" .,!?。，！？"))
+        options = [*self.options.values()]
+        if pattern("ALL_OPTIONS").fullmatch(said):
             return options
-        if said in _PLACES:
-            return options[_PLACES[said] :][:1]
+        if (index := table("OPTION_INDEXES").get(said)) is not None:
+            return options[index:][:1]
         scores = [likeness(_spaced(said), _spaced(name), alone=True) for name in self.options]
         best = max(scores, default=0)
         return [options[scores.index(best)]] if best >= NEAR_ENOUGH and scores.count(best) == 1 else []
@@ -58,7 +51,7 @@ class Refusal(str):
 
 
 class FinalRefusal(Refusal):
-    """One that a model gets no second try at, since its next call would be for something else."""
+    """A refusal that the LLM may not retry, since it would then set something that nobody asked for."""
 
 
 class MissingDetail(Question):
@@ -75,4 +68,4 @@ class MissingDetail(Question):
 
 def _spaced(name: str) -> str:
     """So that "seven thirty" is like "7:30", and "seven oh five" like "7:05"."""
-    return re.sub(":0(?=[1-9])", " oh ", name).replace(":", " ").replace("点半", "点30")
+    return rewrite("TIME_VARIANTS", name).replace(":", " ")

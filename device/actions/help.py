@@ -1,4 +1,4 @@
-"""The call for help, which goes out again and again until someone acknowledges it."""
+"""The call for help, and its actions."""
 
 import json
 import logging
@@ -12,8 +12,9 @@ from typing import Literal
 
 import msgspec
 
-from device.actions.base import HouseholdHooks
+from device.actions.base import Arguments, HouseholdContext, HouseholdHooks
 from device.actions.schedule.entries import Now
+from device.locales import get_locale
 from device.settings.schema import Settings
 from device.system.store.document import Document
 
@@ -24,10 +25,12 @@ LONGEST_ACK_BYTES = 4096
 
 
 class HelpRequest(msgspec.Struct):
+    """The latest call for help, as stored."""
+
     version: Literal[1] = 1
     id: str = ""
     time: str = ""
-    state: Literal["", "calling", "acknowledged", "cancelled"] = ""  # an ending stays until it is sent
+    state: Literal["", "calling", "acknowledged", "cancelled"] = ""  # kept until the last state is sent
 
 
 class _Ack(msgspec.Struct):
@@ -35,12 +38,14 @@ class _Ack(msgspec.Struct):
 
 
 class HelpCaller:
+    """Publishes a call for help over MQTT, and repeats it until it is acknowledged or cancelled."""
+
     def __init__(
         self, settings: Settings, hooks: HouseholdHooks, clock: Callable[[], Now], wake: Callable[[], None]
     ) -> None:
         self._settings, self._hooks, self._clock, self._wake = settings, hooks, clock, wake
         self._document = Document(Path(settings.device.state_dir, "help"), HelpRequest)
-        self._sending = threading.Lock()  # so that no "calling" overtakes the ending
+        self._sending = threading.Lock()  # so that "calling" is never sent after the last state
         self._sent, self._again_at = HelpRequest(), -inf
         self.calling = False
 
@@ -62,13 +67,10 @@ class HelpCaller:
         return self._end("cancelled", None)
 
     def acknowledge(self, id: str) -> bool:
-        """True if that is the open call. Only then is the caller told that help knows."""
+        """True if that is the open call, in which case the speaker announces it."""
         if not self._end("acknowledged", id):
             return False
-        zh = self._settings.device.language == "zh"
-        self._hooks.announce(
-            "请放心，对方已收到你的求助。" if zh else "Help knows. Someone has seen your call.", True
-        )
+        self._hooks.announce(get_locale(self._settings.device.language).say("help_acknowledged"), True)
         return True
 
     def on_ack(self, payload: bytes) -> None:
@@ -117,3 +119,12 @@ class HelpCaller:
                 if stored == call:
                     stored.state = ""
             return inf
+
+
+def call_for_help(home: HouseholdContext, _: Arguments) -> str:
+    home.undoable(lambda: cancel_help(home, _))
+    return home.say("help_calling" if home.help.call() else "help_offline")
+
+
+def cancel_help(home: HouseholdContext, _: Arguments) -> str:
+    return home.say("help_cancelled" if home.help.cancel() else "help_not_calling")

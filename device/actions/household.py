@@ -1,20 +1,30 @@
-"""Builds the timers, the memory and the call for help, and the actions that use them."""
+"""Builds the household's stores and actions, and runs their scheduled jobs."""
 
-from collections.abc import Callable
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
+from hashlib import blake2s
+from math import inf
 
-from device.actions.base import HouseholdHooks as Hooks
-from device.actions.base import VolumeControl
+from device.actions.base import HouseholdContext, HouseholdHooks, VolumeControl
 from device.actions.help import HelpCaller
-from device.actions.household_context import HouseholdContext
 from device.actions.memory.store import MemoryStore
 from device.actions.registry import ActionRegistry
 from device.actions.schedule.entries import Now, system_now
 from device.actions.schedule.store import ScheduleStore
-from device.actions.scheduler import Scheduler
 from device.messages.errors import UsageError
 from device.settings.schema import Settings
+from device.system.workers.threads import start_thread
 
+log = logging.getLogger(__name__)
+
+RETRY_S = 5.0
+CLOSE_TIMEOUT_S = 0.5
+Job = Callable[[], float]  # returns the seconds until it wants to run again
 _MEMORY_ACTIONS = ("remember", "forget", "list_memories", "set_profile")
 _HELP_ACTIONS = ("call_for_help", "cancel_help")
 
@@ -26,11 +36,62 @@ def turned_off(settings: Settings) -> frozenset[str]:
     )
 
 
+class Scheduler:
+    """One thread that sleeps until a job is due, or until any process on this state directory wakes it."""
+
+    def __init__(self, state_dir: str) -> None:
+        # An abstract socket needs no disk. A datagram only wakes the thread, so anyone may send one.
+        digest = blake2s(os.fsencode(os.path.realpath(state_dir)), digest_size=12).hexdigest()
+        self._address = f"\0earshot-{digest}".encode()
+        self._thread: threading.Thread | None = None
+        self._closed = False
+
+    def start(self, jobs: Sequence[Job]) -> None:
+        sock = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        try:
+            sock.bind(self._address)
+        except OSError:
+            log.warning("Another process runs the timers of this state directory; changes may be seen late")
+            sock.bind("")
+            self._address = sock.getsockname()
+        self._thread = start_thread("schedule", self._run, sock, jobs)
+
+    def wake(self) -> None:
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+            sock.sendto(b"!", socket.MSG_DONTWAIT, self._address)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._thread:
+            self.wake()
+            self._thread.join(CLOSE_TIMEOUT_S)
+
+    def _run(self, sock: socket.socket, jobs: Sequence[Job]) -> None:
+        with sock:
+            while not self._closed:
+                wait_s = min(map(_attempt, jobs))
+                sock.settimeout(None if wait_s == inf else max(wait_s, 0.001))
+                with suppress(TimeoutError):
+                    sock.recv(1)
+
+
+def _attempt(job: Job) -> float:
+    try:
+        return job()
+    except Exception:
+        log.exception("A scheduled job failed, and will be tried again")
+        return RETRY_S
+
+
 class Household:
-    """Its actions work without `start`: what they set is rung by whichever process has started."""
+    """The timers, the memory and the call for help, with their actions. Only ringing needs `start`."""
 
     def __init__(
-        self, settings: Settings, volume: VolumeControl, hooks: Hooks, clock: Callable[[], Now] = system_now
+        self,
+        settings: Settings,
+        volume: VolumeControl,
+        hooks: HouseholdHooks,
+        clock: Callable[[], Now] = system_now,
     ) -> None:
         if settings.help.enabled and not settings.mqtt.url:
             raise UsageError(

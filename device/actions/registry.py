@@ -9,10 +9,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from device.actions import basic, signals
+from device.actions import basic, help
 from device.actions import management as manage
-from device.actions.base import NO_TOOL_FIELD, ActionContext, Arguments, Source
-from device.actions.household_context import HouseholdContext
+from device.actions.base import NO_TOOL_FIELD, ActionContext, Arguments, HouseholdContext, Source
 from device.actions.management import ActionRequest, Document, Ongoing, OpenArguments, unsigned
 from device.actions.memory import actions as notes
 from device.actions.schedule import alarms, timers
@@ -46,12 +45,6 @@ _SOCKET, _MQTT, _BUTTON = frozenset({Source.SOCKET}), frozenset({Source.MQTT}), 
 _USUAL = _SPEECH | _LLM | _CLI
 
 
-def _undo(context: ActionContext, _: Arguments) -> str:
-    return context.join(*context.undo.revert()) or context.say(
-        "There's nothing to undo.", "没有可以撤销的操作。"
-    )
-
-
 # These two groups return the sentence to speak.
 _BASIC: tuple[Action[ActionContext, Any], ...] = (
     Action("get_time", "Get the local time here.", Arguments, basic.get_time, _USUAL, has_effect=False),
@@ -68,7 +61,7 @@ _BASIC: tuple[Action[ActionContext, Any], ...] = (
         basic.change_volume,
         _USUAL | _BUTTON,
     ),
-    Action("undo", "Take back the last change.", Arguments, _undo, _SPEECH),
+    Action("undo", "Take back the last change.", Arguments, basic.undo, _SPEECH),
 )
 _HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
     Action("set_timer", "Start a timer.", timers.NewTimer, timers.set_timer, _USUAL),
@@ -101,11 +94,11 @@ _HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
     ),
     Action("set_profile", "Keep the user's name, city etc.", notes.ProfileArguments, notes.set_profile, _LLM),
     Action(
-        "call_for_help", "Call a person in an emergency.", Arguments, signals.call_for_help, _USUAL | _BUTTON
+        "call_for_help", "Call a person in an emergency.", Arguments, help.call_for_help, _USUAL | _BUTTON
     ),
-    Action("cancel_help", "Cancel that call.", Arguments, signals.cancel_help, _USUAL),
-    Action("mute", "Turn your microphone off.", signals.MuteArguments, signals.mute, _USUAL),
-    Action("custom", "An owner's sentence.", signals.CustomArguments, signals.custom, _SPEECH),
+    Action("cancel_help", "Cancel that call.", Arguments, help.cancel_help, _USUAL),
+    Action("mute", "Turn your microphone off.", basic.MuteArguments, basic.mute, _USUAL),
+    Action("custom", "An owner's sentence.", basic.CustomArguments, basic.custom, _SPEECH),
 )
 # These return data. They need the `Speaker`, which `ActionRegistry.run` and so a conversation never has.
 _MANAGEMENT: tuple[Action[ActionRequest, Any], ...] = (
@@ -232,7 +225,7 @@ class ActionRegistry:
             offered = ", ".join(a.name for a in self._by_name.values() if source in a.sources)
             raise UsageError(f'{problem} "{_printable(name)}".', f"Use one of: {offered}.")
         arguments = parse_arguments(name, args, action.arguments)
-        sentence = action.perform(replace(self._context, door=source), arguments)
+        sentence = action.perform(replace(self._context, source=source), arguments)
         assert isinstance(sentence, str)
         return sentence
 

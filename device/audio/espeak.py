@@ -4,8 +4,8 @@ import io
 import subprocess
 import wave
 
+from device.locales import Language
 from device.messages.errors import Fault, ServiceError
-from device.settings.sections import Language
 
 # Plain "cmn" reads most characters as English words.
 VOICES = {"en": "en-us", "zh": "cmn-latn-pinyin"}

@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from device.locales import DEFAULT_LANGUAGE
+from device.locales import Language as Language
 from device.settings.sections import AsrSettings as Asr
 from device.settings.sections import HomeAssistantSettings, Percent, Probability, Seconds, Section
-from device.settings.sections import Language as Language
 from device.settings.sections import LlmSettings as Llm
 from device.settings.sections import NetworkSettings as Network
 from device.settings.sections import Patience as Patience
@@ -130,7 +131,7 @@ class DeviceSettings(Section, frozen=True):
     id: str = ""  # filled in on loading, as are `state_dir` and `models.dir`
     name: str = ""
     groups: tuple[str, ...] = ()
-    language: Language = "en"
+    language: Language = DEFAULT_LANGUAGE
     state_dir: str = ""
 
 

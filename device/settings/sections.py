@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from device.locales import Language
 from device.settings.providers import AsrName, LlmName, TtsName
 
 Seconds = Annotated[float, Meta(gt=0, le=600)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Percent = Annotated[int, Meta(ge=0, le=100)]
 Budget = Annotated[int, Meta(ge=0, le=60_000)]  # ms; 0 means a share of turn.first_audio_timeout_s
-Language = Literal["en", "zh"]
 Patience = Literal["normal", "quick", "patient"]
 TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 

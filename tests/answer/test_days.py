@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.actions.schedule.days import dates_meant, take_days
+from device.locales.times import dates_meant, take_days
 from tests.actions.support import House
 from tests.answer.test_asking_and_undoing import waiting
 from tools.emulators import Call, Reply

@@ -5,9 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP, Grammar
-from device.answer.intents.graph import count, expand, parse
-from device.answer.intents.lexicon import load
 from device.answer.intents.slots import SLOTS
+from device.answer.intents.templates import count, expand, load, parse
 from device.answer.transcript.end_of_turn import shape_of
 from device.messages.listening import Shape
 

@@ -1,16 +1,13 @@
 """An action is a function and a line in the table. Nothing else has to know of it."""
 
-import tomllib
-from pathlib import Path
-
 import pytest
 
 from device.actions import Source
 from device.actions import registry as table
 from device.actions.base import Arguments
 from device.actions.registry import Action
-from device.answer.intents import lexicon
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP
+from device.locales import get_locale
 from device.messages.errors import UsageError
 from tools.emulators import Call, Reply
 
@@ -32,8 +29,7 @@ def test_one_line_offers_it_to_the_llm_and_guards_its_sources(speaker, llm, monk
 
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_each_sentence_names_an_action_that_speech_may_run(language):
-    text = Path(lexicon.__file__).with_name("sentences").joinpath(f"{language}.toml").read_text("utf-8")
     spoken = {one.name: one for one in (*table._BASIC, *table._HOUSEHOLD) if Source.SPEECH in one.sources}
-    for command in tomllib.loads(text)["command"]:
-        if command["action"] not in (STOP, NEVER_MIND, REPEAT):
-            assert set(command.get("args", ())) <= set(spoken[command["action"]].arguments.__struct_fields__)
+    for action, commands in get_locale(language).load("sentences")["command"].items():
+        for command in commands if action not in (STOP, NEVER_MIND, REPEAT) else ():
+            assert set(command.get("args", ())) <= set(spoken[action].arguments.__struct_fields__)

@@ -9,10 +9,10 @@ import numpy as np
 from device.answer.text import normalise
 from device.asr.engines.moonshine import Moonshine
 from device.hearing.wake import WakeWord
+from device.locales.en.read_aloud import spoken
 from device.messages.base import RATE
 from device.settings.schema import ListenSettings
 from device.system.models.store import ModelStore
-from device.tts.english import spoken
 from tests.support.daemon import WAKE_WORD
 
 PACES = (1.0, 1.1, 0.9, 1.2, 1.3)

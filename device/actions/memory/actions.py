@@ -6,12 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 
-from device.actions.base import Arguments, Source
-from device.actions.dialogue import Confirmation, Refusal
-from device.actions.household_context import HouseholdContext
-from device.actions.matching import fingerprint
+from device.actions.base import Arguments, HouseholdContext, Source
+from device.actions.dialogue import Confirmation
+from device.actions.matching import fingerprint, tidy
 from device.actions.memory.store import MOST_FORGOTTEN
-from device.actions.wording import count_zh, tidy
 from device.messages.errors import EarshotError
 from device.system.store.database import Unavailable
 
@@ -29,39 +27,21 @@ class ProfileArguments(Arguments, frozen=True):
     value: str
 
 
-def _unsaved(home: HouseholdContext) -> str:
-    return Refusal(home.say("Sorry, I can't write to my storage.", "抱歉，现在无法写入存储。"))
-
-
-def _too_long(home: HouseholdContext) -> str:
-    return Refusal(home.say("Sorry, that's too long to remember.", "抱歉，太长了，我记不住。"))
-
-
-def _not_caught(home: HouseholdContext) -> str:
-    return Refusal(home.say("Sorry, I didn't catch what to remember.", "抱歉，没听清要记什么。"))
-
-
 def _kept(home: HouseholdContext, kept: bool) -> str:
-    if kept:
-        return home.say("Okay, I'll remember that.", "好的，我记住了。")
-    return Refusal(
-        home.say(
-            "Sorry, my memory is full. Ask me to forget something.", "抱歉，记忆已满，请先让我忘掉一些。"
-        )
-    )
+    return home.say("remembered") if kept else home.refuse("memory_full")
 
 
 def remember(home: HouseholdContext, args: FactArguments) -> str:
     text = tidy(args.text)
     if len(text) > LONGEST_FACT:
-        return _too_long(home)
+        return home.refuse("fact_too_long")
     if not fingerprint(text):
-        return _not_caught(home)
+        return home.refuse("fact_missing")
     is_new = not home.memory.knows(text)
     try:
-        kept = home.memory.remember(text, told=home.door != Source.LLM)
+        kept = home.memory.remember(text, told=home.source != Source.LLM)
     except Unavailable:
-        return _unsaved(home)
+        return home.refuse("memory_unwritable")
     if kept and is_new:
         home.undoable(partial(_forget, home, text, [text]))
     return _kept(home, kept)
@@ -70,9 +50,9 @@ def remember(home: HouseholdContext, args: FactArguments) -> str:
 def set_profile(home: HouseholdContext, args: ProfileArguments) -> str:
     key, value = tidy(args.key.replace("_", " ")).casefold(), tidy(args.value)
     if len(key) > LONGEST_KEY or len(value) > LONGEST_VALUE:
-        return _too_long(home)
+        return home.refuse("fact_too_long")
     if not key:
-        return _not_caught(home)
+        return home.refuse("fact_missing")
     before = home.memory.profile().get(key, "")
     if before and not value:
         return _ask_to_forget(home, [f"{key}: {before}"], partial(_set_profile, home, key, ""))
@@ -85,15 +65,12 @@ def _set_profile(home: HouseholdContext, key: str, value: str) -> str:
     try:
         kept = home.memory.set_profile(key, value)
     except Unavailable:
-        return _unsaved(home)
-    return _kept(home, kept) if value else home.say("Okay, I've forgotten that.", "好的，已经忘掉了。")
+        return home.refuse("memory_unwritable")
+    return _kept(home, kept) if value else home.say("forgot")
 
 
 def _ask_to_forget(home: HouseholdContext, found: list[str], proceed: Callable[[], str]) -> Confirmation:
-    told = "; ".join(found)
-    return Confirmation.before(
-        proceed, home.say(f"I have this: {told}. Shall I forget it?", f"我记着：{told}。要忘掉吗？")
-    )
+    return Confirmation.before(proceed, home.say("ask_forget", facts="; ".join(found)))
 
 
 def forget(home: HouseholdContext, args: FactArguments) -> str:
@@ -109,41 +86,31 @@ def _forget(home: HouseholdContext, text: str, only: list[str] | None) -> str:
     try:
         found = home.memory.forget(text, only)
     except Unavailable:
-        return _unsaved(home)
+        return home.refuse("memory_unwritable")
     if not found:
-        return Refusal(home.say("I don't remember anything like that.", "我没有记过这件事。"))
+        return home.refuse("fact_unknown")
     if len(found) > MOST_FORGOTTEN:
-        return Refusal(
-            home.say(
-                "Several things fit that. Please say more exactly which.", "有好几条都符合，请说得具体一些。"
-            )
-        )
-    return home.say(f"Okay, I've forgotten: {'; '.join(found)}.", f"好的，已经忘掉：{'；'.join(found)}。")
+        return home.refuse("fact_ambiguous")
+    return home.say("forgot_facts", facts=home.say("semicolon").join(found))
 
 
 def list_memories(home: HouseholdContext, _: Arguments) -> str:
     """For the command line, one on each line and nothing else."""
     known = home.memory.everything()
-    if home.door == Source.CLI:
+    if home.source == Source.CLI:
         fit = bisect(list(accumulate(len(json.dumps(line)) for line in known)), MOST_PRINTED_BYTES)
         return "\n".join(known[:fit] + [f"(and {len(known) - fit} more)"] * (fit < len(known)))
     if not known:
-        return home.say("I don't remember anything yet.", "我还没有记住任何事。")
-    told, rest = known[:MOST_SPOKEN], len(known[MOST_SPOKEN:])
-    return home.join(
-        home.say(f"Here's what I remember: {'; '.join(told)}.", f"我记得：{'；'.join(told)}。"),
-        home.say(f"And {rest} more.", f"另外还有{count_zh(rest)}条。") if rest else "",
-    )
+        return home.say("memory_empty")
+    told = home.say("memory_listed", facts=home.say("semicolon").join(known[:MOST_SPOKEN]))
+    rest = len(known[MOST_SPOKEN:])
+    return home.join(told, home.say("memory_more", count=home.locale.count(rest)) if rest else "")
 
 
 def forget_everything(home: HouseholdContext, _: Arguments) -> str:
     if not home.in_conversation:
         return _erase(home)
-    question = home.say(
-        "That erases all notes, timers, alarms and reminders for good. Shall I go ahead?",
-        "这会永久清除所有记忆、计时器、闹钟和提醒。要继续吗？",
-    )
-    return Confirmation.before(partial(_erase, home), question)
+    return Confirmation.before(partial(_erase, home), home.say("ask_erase"))
 
 
 def _erase(home: HouseholdContext) -> str:
@@ -154,8 +121,8 @@ def _erase(home: HouseholdContext) -> str:
         except OSError as error:
             failure = error
     if not failure:
-        return home.say("Okay, I've forgotten everything.", "好的，所有个人数据都已清除。")
-    if home.door == Source.SPEECH:
-        return home.say("Sorry, I couldn't erase everything.", "抱歉，有些数据没能清除。")
+        return home.say("erased")
+    if home.source == Source.SPEECH:
+        return home.say("erase_failed")
     cause = f"Cannot erase {failure.filename}: {failure.strerror}."
     raise EarshotError(cause, "Check that the disk can be written to, or use sudo.")

@@ -25,6 +25,8 @@ _SELECT = "SELECT id, text, terms, trust FROM facts"
 
 
 class Fact(NamedTuple):
+    """A row of the table `facts`."""
+
     id: int  # higher is newer
     text: str
     terms: str

@@ -11,12 +11,14 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct, field
 
-from device.actions.wording import WEEKDAYS, WEEKDAYS_ZH, calendar_day, clock_time, duration
-from device.settings.sections import Language
+from device.locales import Locale
 
+Kind = Literal["timer", "alarm", "reminder"]
+Hour = Annotated[int, Meta(ge=0, le=23)]
+Minute = Annotated[int, Meta(ge=0, le=59)]
 Repeat = Literal["once", "daily", "weekdays", "weekends"]
 Day = Literal["", "today", "tomorrow"]
-JUMP_S = 2.0
+JUMP_S = 2.0  # a larger change of the wall clock is a jump, not drift
 _DAYS = {"once": range(7), "daily": range(7), "weekdays": range(5), "weekends": range(5, 7)}
 _TIME_ERROR = 5  # from adjtimex(2): nothing has synchronised the clock
 
@@ -36,7 +38,7 @@ class Now:
         return datetime.fromtimestamp(self.wall, self.zone).replace(tzinfo=None)
 
     def until(self, local: datetime) -> float:
-        """A doubled time counts the first time round. A skipped one counts as if the clocks had stayed."""
+        """Seconds. A time that daylight saving repeats or skips is read with the offset before the change."""
         return local.replace(tzinfo=self.zone, fold=0).timestamp() - self.wall
 
 
@@ -58,7 +60,7 @@ def system_now() -> Now:
 
 
 class Countdown(Struct):
-    """Runs on the boot clock. The wall clock serves only to carry it over a reboot."""
+    """A deadline on the boot clock. The wall clock serves only to carry it over a reboot."""
 
     boot_id: str
     ends: float  # on the boot clock, as is `seen`
@@ -74,7 +76,7 @@ class Countdown(Struct):
         return min(self.ends - now.boot, self.wall - now.wall) if self.carried else self.ends - now.boot
 
     def settle(self, now: Now) -> None:
-        """Takes in a reboot or a jump of the wall clock. Otherwise it changes nothing."""
+        """Adjusts for a reboot or a jump of the wall clock."""
         if self.boot_id != now.boot_id:
             # Whatever the date says, no more can be left than was left, less the time since booting.
             self.boot_id, self.ends, self.seen, self.carried = now.boot_id, self.ends - self.seen, 0.0, True
@@ -113,19 +115,8 @@ def time_on(now: Now, days: Iterable[date], hour: int, minute: int, either_half:
     return next((at for at in times if now.until(at) > 0), None)
 
 
-Kind = Literal["timer", "alarm", "reminder"]
-Hour = Annotated[int, Meta(ge=0, le=23)]
-Minute = Annotated[int, Meta(ge=0, le=59)]
-KINDS_ZH = {"timer": "计时器", "alarm": "闹钟", "reminder": "提醒"}
-_REPEATS = {
-    "daily": ("every day", "每天"),
-    "weekdays": ("on weekdays", "工作日"),
-    "weekends": ("on weekends", "周末"),
-}
-
-
 class ScheduleEntry(Struct, omit_defaults=True):
-    """One of `countdown`, `local` and `paused` says when it is due."""
+    """A timer, an alarm or a reminder. One of `countdown`, `local` and `paused` says when it is due."""
 
     kind: Kind
     name: str = ""  # a reminder's text
@@ -146,51 +137,44 @@ class ScheduleEntry(Struct, omit_defaults=True):
 
 
 class Schedule(Struct):
+    """All entries, as stored."""
+
     version: Literal[1] = 1
     waiting: list[ScheduleEntry] = field(default_factory=list)
     ringing: list[ScheduleEntry] = field(default_factory=list)
 
 
-def title(language: Language, entry: ScheduleEntry) -> str:
+def time_or_length(locale: Locale, entry: ScheduleEntry) -> str:
+    """What an entry with no name goes by: "7 AM" or "5 minute"."""
+    if entry.kind == "alarm":
+        return locale.clock_time(entry.hour, entry.minute)
+    return locale.duration(entry.seconds, attributive=True)
+
+
+def title(locale: Locale, entry: ScheduleEntry) -> str:
     """Such as "pasta timer", "5 minute timer" or "7 AM alarm"."""
-    if entry.kind == "reminder":
-        return f"“{entry.name}”的提醒" if language == "zh" else f"reminder, {entry.name}"
-    if entry.name:
-        return f"{entry.name}{KINDS_ZH[entry.kind]}" if language == "zh" else f"{entry.name} {entry.kind}"
-    if entry.kind == "timer":
-        which = duration(language, entry.seconds, attributive=True)
-    else:
-        which = clock_time(language, entry.hour, entry.minute)
-    return f"{which}的{KINDS_ZH[entry.kind]}" if language == "zh" else f"{which} {entry.kind}"
+    form = "reminder_title" if entry.kind == "reminder" else "named_title" if entry.name else "unnamed_title"
+    return locale.say(form, name=entry.name, time=time_or_length(locale, entry), kind=locale.say(entry.kind))
 
 
-def when(language: Language, entry: ScheduleEntry, now: Now) -> str:
+def when(locale: Locale, entry: ScheduleEntry, now: Now) -> str:
     """Such as "in 5 minutes", "tomorrow at 7 AM" or "on weekdays at 7 AM"."""
-    zh = language == "zh"
-    if not entry.local:
-        left = duration(language, entry.left(now))
-        return f"{left}后" if zh else f"in {left}"
-    days, weekday = (entry.local.date() - now.local.date()).days, entry.local.weekday()
-    named = {0: ("today", "今天"), 1: ("tomorrow", "明天")}
-    day = (f"on {WEEKDAYS[weekday]}", WEEKDAYS_ZH[weekday])
-    if days >= 7 or not now.synced:  # a weekday alone would not show which date the clock takes it for
-        on, year = calendar_day(language, entry.local), entry.local.year
-        day = (f"{day[0]}, {on}", f"{on}{day[1]}")
-        day = (f"{day[0]}, {year}", f"{year}年{day[1]}") if days >= 365 else day
-    day = _REPEATS.get(entry.repeat) or named.get(days, day)
-    clock = clock_time(language, entry.hour, entry.minute)
-    return f"{day[1]}{clock}" if zh else f"{day[0]} at {clock}"
+    if not (due := entry.local):
+        return locale.say("in_duration", duration=locale.duration(entry.left(now)))
+    days = (due.date() - now.local.date()).days
+    if entry.repeat != "once":
+        form: str = entry.repeat
+    elif days in (0, 1):
+        form = "tomorrow" if days else "today"
+    elif days < 7 and now.synced:  # with the clock unsynchronised, a date shows the user if it is wrong
+        form = "on_weekday"
+    else:
+        form = "on_date" if days < 365 else "on_full_date"
+    day = locale.say(
+        form, weekday=locale.weekdays[due.weekday()], date=locale.calendar_day(due), year=due.year
+    )
+    return locale.say("day_and_time", day=day, time=locale.clock_time(entry.hour, entry.minute))
 
 
-def ringing(language: Language, entry: ScheduleEntry) -> str:
-    zh, name = language == "zh", title(language, entry)
-    if entry.kind == "reminder":
-        return f"提醒你，{entry.name}。" if zh else f"Here's your reminder: {entry.name}."
-    if entry.kind == "timer":
-        return f"{name}时间到了。" if zh else f"Your {name} is done."
-    return f"{name}响了。" if zh else f"It's your {name}."
-
-
-def missed(language: Language, entry: ScheduleEntry) -> str:
-    name = title(language, entry)
-    return f"你错过了{name}。" if language == "zh" else f"You missed your {name}."
+def ringing(locale: Locale, entry: ScheduleEntry) -> str:
+    return locale.say(f"{entry.kind}_rings", name=entry.name, title=title(locale, entry))

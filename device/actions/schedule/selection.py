@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 
-from device.actions.base import Source
-from device.actions.dialogue import Args, Confirmation, Option, Question, Refusal
-from device.actions.household_context import HouseholdContext
+from device.actions.base import HouseholdContext, Source
+from device.actions.dialogue import Args, Confirmation, Option, Question
 from device.actions.matching import NEAR_ENOUGH, bare, likeness
-from device.actions.schedule.entries import KINDS_ZH, Kind, Now, Schedule, ScheduleEntry, title, when
-from device.actions.wording import clock_time, count_zh, duration, listed
+from device.actions.schedule.entries import Kind, Now, Schedule, ScheduleEntry, time_or_length, title, when
+from device.locales import DEFAULT_LANGUAGE, get_locale
 
 MOST_OF_A_KIND = 20
 LONGEST_S = 30 * 86400
@@ -26,25 +25,24 @@ def named(home: HouseholdContext, entries: list[ScheduleEntry], name: str) -> li
         return entries
 
     def score(entry: ScheduleEntry) -> float:
-        length = duration(home.language, entry.seconds, attributive=True) if entry.kind == "timer" else ""
-        # Or a timer that has only its length to go by could never be told from a named one.
+        length = time_or_length(home.locale, entry) if entry.kind == "timer" else ""
+        # On a tie, the timer with no name wins, since its length is the only way to pick it.
         return max(likeness(name, entry.name), likeness(name, length) - 0.5 * bool(entry.name))
 
     best = max([NEAR_ENOUGH, *map(score, entries)])
     return [entry for entry in entries if score(entry) == best]
 
 
-def none_set(home: HouseholdContext, kind: Kind) -> str:
-    return Refusal(home.say(f"You have no {kind}s.", f"现在没有{KINDS_ZH[kind]}。"))
+def count_titles(entries: list[ScheduleEntry]) -> int:
+    return len({title(get_locale(DEFAULT_LANGUAGE), entry) for entry in entries})
 
 
 def _option(home: HouseholdContext, entry: ScheduleEntry) -> tuple[str, Args]:
     """What it is called, and the arguments that pick it."""
+    name = entry.name or time_or_length(home.locale, entry)
     if entry.kind == "alarm":
-        name = entry.name or clock_time(home.language, entry.hour, entry.minute)
         time = {"hour": entry.hour, "minute": entry.minute, "either_half": False}
         return name, {"name": entry.name, "unsure": False} | time
-    name = entry.name or duration(home.language, entry.seconds, attributive=True)
     return name, {"text": name, "unsure": False} if entry.kind == "reminder" else {"name": name}
 
 
@@ -53,46 +51,29 @@ def unclear(
 ) -> str:
     """What to say when not exactly one fits."""
     if not existing:
-        return none_set(home, kind)
-    names = listed(
-        home.language, [home.say("the ", "") + title(home.language, e) for e in fitting or existing]
-    )
+        return home.refuse("none_set", kind=home.say(kind))
+    titles = home.locale.listed([_described(home, [entry]) for entry in fitting or existing])
     if fitting:
-        options = dict(_option(home, entry) for entry in fitting)
-        return Question.of(home.say(f"Which one? You have {names}.", f"哪一个？现在有{names}。"), options)
-    return Refusal(
-        home.say(
-            f"I can't find that {kind}. You have {names}.", f"没找到这个{KINDS_ZH[kind]}。现在有{names}。"
-        )
-    )
+        return Question.of(home.say("ask_which", titles=titles), dict(_option(home, e) for e in fitting))
+    return home.refuse("not_found", kind=home.say(kind), titles=titles)
 
 
 def wrong_length(home: HouseholdContext, seconds: int) -> str:
     if 0 < seconds <= LONGEST_S:
         return ""
-    longest = duration(home.language, LONGEST_S)
-    return Refusal(
-        home.say(f"Sorry, it must be between 1 second and {longest}.", f"抱歉，时长要在1秒到{longest}之间。")
-    )
+    return home.refuse("wrong_length", longest=home.locale.duration(LONGEST_S))
 
 
 def no_room(home: HouseholdContext, schedule: Schedule, kind: Kind) -> str:
     if len(of_kind(schedule.waiting + schedule.ringing, kind)) < MOST_OF_A_KIND:
         return ""
-    return Refusal(
-        home.say(
-            f"Sorry, I can keep only {MOST_OF_A_KIND} {kind}s. Cancel one first.",
-            f"抱歉，最多只能设{MOST_OF_A_KIND}个{KINDS_ZH[kind]}，请先取消一个。",
-        )
-    )
+    return home.refuse("too_many", most=MOST_OF_A_KIND, kind=home.say(kind))
 
 
-def confirmed(home: HouseholdContext, english: str, chinese: str) -> str:
-    """Call it once the edit has ended, when it is known whether the disk took it."""
-    warning = home.say("I couldn't save that, so a restart would undo it.", "不过没能保存，重启后会失效。")
-    return home.join(
-        home.say(f"Okay, {english}.", f"好的，{chinese}。"), "" if home.timers.saved else warning
-    )
+def confirmed(home: HouseholdContext, message: str, /, **values: object) -> str:
+    """The message, with a warning if the change was not saved. Call it once the edit has ended."""
+    sentence = home.say(message, **values).replace("  ", " ")  # an empty name leaves two spaces
+    return home.join(sentence, "" if home.timers.saved else home.say("not_saved"))
 
 
 def _identity(entry: ScheduleEntry) -> tuple[object, ...]:
@@ -113,15 +94,9 @@ def _take(entries: list[ScheduleEntry], wanted: ScheduleEntry) -> bool:
 
 
 def _described(home: HouseholdContext, entries: list[ScheduleEntry]) -> str:
-    if (number := len(entries)) == 1:
-        return home.say("the ", "") + title(home.language, entries[0])
-    kind = entries[0].kind
-    return home.say(f"{number} {kind}s", f"{count_zh(number)}个{KINDS_ZH[kind]}")
-
-
-def _cancelled(home: HouseholdContext, entries: list[ScheduleEntry]) -> str:
-    what = _described(home, entries)
-    return confirmed(home, f"I cancelled {what}", f"已取消{what}")
+    if len(entries) == 1:
+        return home.say("the_one", title=title(home.locale, entries[0]))
+    return home.say("several", count=home.locale.count(len(entries)), kind=home.say(entries[0].kind))
 
 
 @contextmanager
@@ -144,15 +119,12 @@ def _revert(home: HouseholdContext, added: list[ScheduleEntry], removed: list[Sc
     with home.timers.editing() as (schedule, now):
         taken = [entry for entry in added if _take(schedule.waiting, entry) or _take(schedule.ringing, entry)]
         if added and not taken:
-            return home.say("That one is already over.", "那一个已经结束了。")
+            return home.say("already_over")
         schedule.waiting += removed
     if not removed:
-        return _cancelled(home, taken)
-    what = _described(home, removed)
-    if added:
-        left = duration(home.language, removed[0].left(now))
-        return confirmed(home, f"{what} is as it was, with {left} left", f"{what}已还原，还剩{left}")
-    return confirmed(home, f"I put back {what}", f"已恢复{what}")
+        return confirmed(home, "cancelled", what=_described(home, taken))
+    left = home.locale.duration(removed[0].left(now))
+    return confirmed(home, "restored" if added else "put_back", what=_described(home, removed), left=left)
 
 
 def _remove(home: HouseholdContext, chosen: list[ScheduleEntry]) -> str:
@@ -164,24 +136,20 @@ def _remove(home: HouseholdContext, chosen: list[ScheduleEntry]) -> str:
             if (not entry.local and entry not in schedule.waiting and _take(schedule.ringing, entry))
             or _take(schedule.waiting, entry)
         ]
-    return _cancelled(home, gone) if gone else home.say("That one is already over.", "那一个已经结束了。")
+    return confirmed(home, "cancelled", what=_described(home, gone)) if gone else home.say("already_over")
 
 
-def _which_of_twins(home: HouseholdContext, twins: list[ScheduleEntry], now: Now) -> Question:
-    """They have one name, so they go by when they ring."""
-    options: dict[str, Option] = {when(home.language, e, now): partial(_remove, home, [e]) for e in twins}
-    times = listed(home.language, list(options))
-    return Question.of(home.say(f"Which one? They ring {times}.", f"哪一个？分别在{times}。"), options)
+def _ask_which_time(home: HouseholdContext, chosen: list[ScheduleEntry], now: Now) -> Question:
+    """For entries with the same title."""
+    options: dict[str, Option] = {when(home.locale, e, now): partial(_remove, home, [e]) for e in chosen}
+    return Question.of(home.say("ask_which_time", times=home.locale.listed(list(options))), options)
 
 
 def _ask_first(home: HouseholdContext, chosen: list[ScheduleEntry], now: Now) -> Confirmation:
-    what, first = _described(home, chosen), chosen[0]
-    if len(chosen) > 1:
-        what = home.say(f"all {what}", f"全部{what}")
-    elif first.kind != "timer":
-        due = when(home.language, first, now)
-        what = home.say(f"{what}, which rings {due}", f"{due}的{first.name}{KINDS_ZH[first.kind]}")
-    question = home.say(f"Shall I cancel {what}?", f"要取消{what}吗？")
+    first, what = chosen[0], _described(home, chosen)
+    time, due = "" if first.name else time_or_length(home.locale, first), when(home.locale, first, now)
+    message = "ask_cancel_all" if len(chosen) > 1 else f"ask_cancel_{first.kind}"
+    question = home.say(message, what=what, name=first.name, time=time, due=due)
     return Confirmation.before(partial(_remove, home, chosen), question)
 
 
@@ -199,15 +167,15 @@ def cancel(
             schedule.ringing = []
             return ""
         chosen = deepcopy(existing if everything else fit(existing))
-    unsure |= everything and home.door == Source.LLM
-    if (unsure or not everything) and (loud := [entry for entry in chosen if entry in ringing]):
-        return _remove(home, loud)  # "cancel the alarm", while it rings, does not mean tomorrow's too
-    if not chosen or (not everything and len({title("en", entry) for entry in chosen}) > 1):
+    unsure |= everything and home.source == Source.LLM
+    if (unsure or not everything) and (active := [entry for entry in chosen if entry in ringing]):
+        return _remove(home, active)  # "cancel the alarm", while it rings, does not mean tomorrow's too
+    if not chosen or (not everything and count_titles(chosen) > 1):
         return unclear(home, kind, chosen, existing)
     if not everything and kind == "timer":
-        chosen = chosen[-1:]  # of twins, the one set last
-    if not everything and home.in_conversation and len({when("en", entry, now) for entry in chosen}) > 1:
-        return _which_of_twins(home, chosen, now)
+        chosen = chosen[-1:]  # of equal timers, the one set last
+    if not everything and home.in_conversation and len({when(home.locale, e, now) for e in chosen}) > 1:
+        return _ask_which_time(home, chosen, now)
     if unsure and (len(chosen) > 1 or not everything):
         return _ask_first(home, chosen, now)
     return _remove(home, chosen)

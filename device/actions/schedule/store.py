@@ -1,4 +1,4 @@
-"""Keeps the schedule, and decides when each thing on it rings."""
+"""The stored schedule."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,20 +9,22 @@ from pathlib import Path
 from msgspec import structs
 
 from device.actions.base import HouseholdHooks
-from device.actions.schedule import entries
-from device.actions.schedule.entries import Countdown, Now, Schedule, ScheduleEntry, next_time
+from device.actions.schedule.entries import Countdown, Now, Schedule, ScheduleEntry, next_time, ringing, title
+from device.locales import get_locale
 from device.settings.schema import Settings
 from device.system.store.document import Document
 
-LOOK_EVERY_S = 15.0  # for a change of the clock or the zone, and only while something is set
+POLL_S = 15.0  # for a change of the clock or the zone, and only while something is set
 WRONG_DATE_S = 3600.0
 
 
 class ScheduleStore:
+    """Keeps the schedule on disk, and decides when each entry rings."""
+
     def __init__(
         self, settings: Settings, hooks: HouseholdHooks, clock: Callable[[], Now], wake: Callable[[], None]
     ) -> None:
-        self.settings, self._language = settings.timers, settings.device.language
+        self.settings, self._locale = settings.timers, get_locale(settings.device.language)
         self._hooks, self.now, self._wake = hooks, clock, wake
         self._document = Document(Path(settings.device.state_dir, "schedule"), Schedule)
         self._ringing: list[str] = []
@@ -70,8 +72,8 @@ class ScheduleStore:
                     entry.set_unsynced = None
             waits = [entry.left(now) for entry in schedule.waiting + schedule.ringing if not entry.paused]
         for entry in missed:
-            self._hooks.announce(entries.missed(self._language, entry), False)
-        return min(*waits, LOOK_EVERY_S) if waits else inf
+            self._hooks.announce(self._locale.say("missed", title=title(self._locale, entry)), False)
+        return min(*waits, POLL_S) if waits else inf
 
     def _is_recent(self, entry: ScheduleEntry, now: Now) -> bool:
         late_s = self.settings.ring_late_s
@@ -88,7 +90,7 @@ class ScheduleStore:
             for entry in schedule.waiting + schedule.ringing:
                 _settle(entry, now)
             yield schedule, now
-            sentences = [entries.ringing(self._language, entry) for entry in schedule.ringing]
+            sentences = [ringing(self._locale, entry) for entry in schedule.ringing]
             changed, self._ringing = sentences != self._ringing, sentences
         if changed:
             self._hooks.ringing_changed()

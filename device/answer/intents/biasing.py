@@ -1,20 +1,18 @@
-"""Tells a recogniser which commands an English text may be a mishearing of. Values stay as heard."""
+"""ASR biasing towards the offline commands. A frame is a sentence with a placeholder for its value."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from rapidfuzz import fuzz, process
 
-from device.answer.intents.coverage import QUESTION_WORDS
-from device.answer.intents.free_text import NEGATIONS, names_a_day
+from device.answer.intents.free_text import names_a_day
 from device.answer.intents.grammar import Grammar
-from device.answer.intents.graph import GraphNode
-from device.answer.intents.lexicon import load
-from device.answer.intents.numbers import is_number
-from device.answer.intents.phonetics import distance, sound_of
 from device.answer.intents.slots import Slot
-from device.answer.text import vocabulary, words_of
+from device.answer.intents.templates import GraphNode, load
+from device.answer.text import distance, sound_of, words_of
 from device.answer.transcript.end_of_turn import shape_of
+from device.locales import word_list
+from device.locales.numbers import is_number
 from device.messages.listening import Shape
 
 MOST_WORDS = 14
@@ -26,20 +24,20 @@ LEAST_LIKENESS, LEAST_LIKENESS_OF_FEW_WORDS = 0.5, 0.35  # with little context, 
 MARGIN = 5.0  # nats by which a command may be less likely than the free text
 RARE_MARGIN = 5.0  # more for a word that is common here but rare in what recognisers learn from
 
-_RARE = vocabulary("timer timers")
-_PAST = vocabulary("was were")
-_DECISIVE = vocabulary("on off up down") | _PAST | NEGATIONS
-# Optional words that would multiply the frames, and crowd out the usual wordings.
-_SELDOM_SAID = vocabulary("existing active scheduled step steps notch notches levels")
+_RARE, _PAST, _DECISIVE = word_list("RARE_IN_TRAINING"), word_list("PAST_TENSE"), word_list("DECISIVE")
+_ASKING = word_list("QUESTION_WORDS")
+_SELDOM_SAID = word_list("SELDOM_SAID")  # optional words whose many frames would crowd out the usual ones
 _VALUE = "_"
 _SMALL_TALK = ("repeat",)  # recognisers favour "what did you say" already, and would find it in a sneeze
 
 
 class AsrBias:
+    """Lists the commands that an English text may be a mishearing of. Values stay as heard."""
+
     def __init__(self, grammar: Grammar) -> None:
-        self._grammar, self._known = grammar, load("en")
+        self._grammar, self._lexicon = grammar, load(grammar.language)
         frames: dict[Slot | None, list[str]] = defaultdict(list)
-        for graph, longest in zip(grammar.graphs("en"), (MOST_WORDS, MOST_FRAME_WORDS), strict=True):
+        for graph, longest in zip(grammar.graphs(), (MOST_WORDS, MOST_FRAME_WORDS), strict=True):
             for slot, frame in _frames(graph.start, (), None, longest):
                 frames[slot].append(frame)
         self._frames = {slot: (texts, [_sound(t.split()) for t in texts]) for slot, texts in frames.items()}
@@ -64,14 +62,14 @@ class AsrBias:
         }
 
     def _begins_a_sentence(self, words: list[str]) -> bool:
-        states = [graph.start for graph in self._grammar.graphs("en")]
+        states = [graph.start for graph in self._grammar.graphs()]
         for word in words:
             states = [state.words[word] for state in states if word in state.words]
         return bool(states)
 
     def _nearest(self, words: list[str]) -> Iterator[str]:
-        opening = next((phrase for phrase in self._known.openings if words[: len(phrase)] == phrase), [])
-        closing = next((phrase for phrase in self._known.closings if words[-len(phrase) :] == phrase), [])
+        opening = next((phrase for phrase in self._lexicon.openings if words[: len(phrase)] == phrase), [])
+        closing = next((phrase for phrase in self._lexicon.closings if words[-len(phrase) :] == phrase), [])
         for before in ([], opening) if opening else ([],):  # "so" may be politeness, or a misheard "set"
             core = words[len(before) : len(words) - len(closing)]
             for slot, (texts, sounds) in self._frames.items():
@@ -88,9 +86,9 @@ class AsrBias:
 def _frames(
     state: GraphNode, words: tuple[str, ...], slot: Slot | None, left: int
 ) -> Iterator[tuple[Slot | None, str]]:
-    """Sentences with at most one value and no free words. A lone word or a strict command is no guess."""
+    """Frames with at most one value and no free text, leaving out single words and exact commands."""
     command = state.command
-    # A guess at "all" is put to the person first: see `as_a_guess`.
+    # "Cancel all" is safe to include, since `as_a_guess` makes it ask first.
     if (
         command
         and (command.allows_errors or command.args == {"all": True})
@@ -122,7 +120,7 @@ def _is_mishearing(words: list[str], heard: list[str]) -> bool:
     changed = set(heard) ^ set(words)
     if any(names_a_day([word]) for word in changed if word in heard):
         return False
-    stops_asking = heard[0] in QUESTION_WORDS and words[0] not in QUESTION_WORDS
+    stops_asking = heard[0] in _ASKING and words[0] not in _ASKING
     if stops_asking and set(heard[1:]) <= set(words) and any(map(is_number, heard)):
         return False  # "is alarm for seven" is no order to set one
     lost = _DECISIVE & changed & set(heard) - _PAST.intersection(heard[:1])  # a first "was" may be "what's"

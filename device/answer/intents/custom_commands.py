@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from device.answer.intents.graph import Intent, Template, count, expand, parse
+from device.answer.intents.templates import Intent, Template, count, expand, parse
 from device.answer.text import words_of
 from device.messages.errors import UsageError
 from device.settings.reading import WrittenFloat, read_toml
@@ -100,7 +100,7 @@ def _message(publish: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(f"the topic {topic!r} has a wildcard.", "Name one topic, without + or #.")
     if topic.startswith("$") or not topic.isprintable():
         raise UsageError(
-            f"{topic!r} cannot be published to.", "Remove the leading $ or the unseen character."
+            f"{topic!r} cannot be published to.", "Remove the leading $ or the invisible character."
         )
     retain = TRUTH.get(str(publish.get("retain", False)).strip().lower())
     if retain is None:

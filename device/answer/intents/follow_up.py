@@ -3,33 +3,18 @@
 import re
 from dataclasses import replace
 
-from device.answer.intents.clock_times import read_clock
 from device.answer.intents.free_text import suits_reminder
 from device.answer.intents.grammar import Grammar, Match
-from device.answer.intents.numbers import read_duration
 from device.answer.text import HAN, words_of
 from device.answer.transcript.end_of_turn import shape_of
+from device.locales import definitions, locale_of_script, regex, rewrite, word_list
+from device.locales.numbers import read_duration
+from device.locales.times import read_clock
 from device.messages.listening import Shape
 
-_SOUNDS = r"(?:(?:u+[hm]+|er|oh|ah|well|嗯|呃|哦) )*"
-_YES = re.compile(
-    rf"{_SOUNDS}(?:(?:yes|yeah|yep|yup|sure|ok|okay|alright|all right|correct|confirm|confirmed|absolutely"
-    r"|definitely|of course|go ahead|do it|please do|im sure|i am sure|thats right"
-    r"|是(?: 的)?|对(?: 的)?|好(?: 的)?|行|要(?: 的)?|可 以|确 [定认]|没 错|继 续|当 然) )+"
-    r"(?:(?:forget|erase|delete|cancel|turn) (?:it|them|that|everything|all)(?: all| off)? "
-    r"|(?:忘 掉|删 [掉除]|清 除|取 消|关 [掉闭]) )?(?:please |thanks |thank you |[吧啊呀] |谢 谢 )*"
-)
-_NO = re.compile(
-    rf"{_SOUNDS}(?:(?:no|nope|nah|dont|do not|not now|nothing|neither|none|wait|(?:keep|leave) (?:it|them)"
-    r"|不(?: [要用是行对])?|别|没 事|没 什 么|留 着|都 不(?: 要)?) )+"
-    r"(?:(?:do|forget|erase|delete|cancel) (?:it|them|that"
-    r"|anything) |(?:忘 掉|删(?: [掉除])?|清 除|取 消|关) )?"
-    r"(?:please |thanks |thank you |[了吧啊] |谢 谢 )*"
-)
-_BEFORE_TEXT = re.compile(
-    r"^(?:(?:u+[hm]+|oh|please|remind me)\b[\s,.]*)*(?:(?:to|about|that|of)\s+)?(?:提醒我(?:一下)?)?",
-    re.IGNORECASE,
-)
+_SOUNDS = f"(?:{regex('BEFORE_AN_ANSWER')} )*"
+_YES = re.compile(f"{_SOUNDS}(?:{regex('YES')} )+(?:{regex('YES_VERB')} )?(?:{regex('AFTER_YES')} )*")
+_NO = re.compile(f"{_SOUNDS}(?:{regex('NO')} )+(?:{regex('NO_VERB')} )?(?:{regex('AFTER_NO_ANSWER')} )*")
 
 
 def _spaced(answer: str) -> str:
@@ -47,12 +32,12 @@ def is_no(answer: str) -> bool:
 
 def with_text(reminder: Match, answer: str, grammar: Grammar) -> Match | None:
     """The reminder with the answer as its text, if that is all that the answer is."""
-    text = _BEFORE_TEXT.sub("", answer).strip()
+    text = rewrite("BEFORE_REMINDER_TEXT", answer).strip()
     words = words_of(text)
     if not words or is_yes(answer) or shape_of(text) == Shape.FILLER:
         return None
     has_time = bool(reminder.args.keys() & {"hour", "seconds"})
-    whole = grammar.match(f"提醒我{text}" if HAN.search(text) else f"remind me to {text}")
+    whole = grammar.match(locale_of_script(han=bool(HAN.search(text))).module("words").REMIND_ME.format(text))
     if whole and whole.action == reminder.action:
         return None if has_time else whole
     fits = suits_reminder(words, reminder.args, before_time=False)
@@ -60,12 +45,12 @@ def with_text(reminder: Match, answer: str, grammar: Grammar) -> Match | None:
 
 
 def with_time(reminder: Match, answer: str) -> Match | None:
-    said = re.sub(
-        rf"^{_SOUNDS}(?:remind me )?(?:在 )?|(?:(?:[之以] )?后 )?(?:please |吧 )?$", "", _spaced(answer)
-    )
+    before = _SOUNDS + "".join(definitions("BEFORE_REMINDER_TIME"))
+    after = f"{regex('AFTER_A_DURATION')}?{regex('AFTER_REMINDER_TIME')}?"
+    said = re.sub(f"^{before}|{after}$", "", _spaced(answer))
     if not (words := said.split()):
         return None
-    seconds = read_duration(words[words[0] == "in" :])
+    seconds = read_duration(words[words[0] in word_list("BEFORE_A_DURATION") :])
     time = {"seconds": seconds} if seconds else read_clock(words)
     if not time or "repeat" in time:
         return None

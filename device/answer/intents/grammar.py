@@ -1,22 +1,21 @@
-"""Matches a whole utterance against the sentences that the device knows: the owner's, then its own."""
+"""Matches a whole utterance against the sentences that the device knows: custom, then built in."""
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from device.answer.intents.coverage import accounts_for
+from device.answer.intents import free_text
 from device.answer.intents.custom_commands import CUSTOM, read_commands
-from device.answer.intents.free_text import names_a_time
-from device.answer.intents.graph import SentenceGraph
-from device.answer.intents.lexicon import Lexicon, load
 from device.answer.intents.matcher import Alignment, Matcher
-from device.answer.intents.numbers import is_number, with_homophones_read
+from device.answer.intents.templates import Lexicon, SentenceGraph, load
 from device.answer.text import HAN, located_words
 from device.answer.transcript.confidence import spoken_part
-from device.settings.schema import Language
+from device.locales import LANGUAGES, Language, get_locale, pattern, regex, word_list
+from device.locales.numbers import is_number
 
 STOP = "stop"
 NEVER_MIND = "never_mind"
@@ -26,16 +25,14 @@ MAX_CHARACTERS = 300
 MAX_TRIMS = 4  # ways to take politeness off each end
 TOO_CLOSE = 0.01  # in score; two commands that fit so alike cannot be told apart
 
-# What a recogniser makes of a noise or a false start, and sets apart with a mark: "You. Set a timer."
-_STRAY = re.compile(r"^(?:\W*(?:(?:you|the|it|bye|[a-z])[.,!?…]+|[a-z]{1,3}(?:-+|—))\s+(?=\w\w))+", re.I)
-_AFTER_TEXT = re.compile(
-    r"(?:[\s,]+please|[,，]\s*(?:thanks|thank you|谢谢你?|好吗)|吧)?[\s.,;:!?…。，；：！？]*$", re.I
-)
+_AFTER_TEXT = re.compile(rf"{regex('AFTER_FREE_TEXT')}?[\s.,;:!?…。，；：！？]*$", re.I)
 _BEFORE_TEXT = re.compile(r"[$£€¥#@+\"“]*$")
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """A command that was found in a text."""
+
     action: str
     args: dict[str, Any]
     score: float = 1.0  # 1 for the very words, less the more was misheard
@@ -53,53 +50,52 @@ def _built_in(language: Language) -> Matcher:
 
 
 class Grammar:
-    """Understands both languages, and tries the device's own first. `without` names actions that are off."""
+    """Finds commands in any language, the device's own first. `without` names actions that are off."""
 
     def __init__(self, language: Language, commands_file: str = "", without: Collection[str] = ()) -> None:
-        self._languages: tuple[Language, ...] = ("zh", "en") if language == "zh" else ("en", "zh")
+        self.language, self._languages = language, sorted(LANGUAGES, key=lambda other: other != language)
         self._without = frozenset(without)
-        self._owners = SentenceGraph(read_commands(commands_file) if commands_file else ())
+        self._custom = SentenceGraph(read_commands(commands_file) if commands_file else ())
         self._matchers: dict[Language, list[Matcher]] = {}
         self._matchers_for(language)
 
-    def graphs(self, language: Language) -> list[SentenceGraph]:
-        return [matcher.graph for matcher in self._matchers_for(language)]
+    def graphs(self) -> list[SentenceGraph]:
+        return [matcher.graph for matcher in self._matchers_for(self.language)]
 
     def _matchers_for(self, language: Language) -> list[Matcher]:
         if language not in self._matchers:
-            self._matchers[language] = [Matcher(self._owners, load(language)), _built_in(language)]
+            self._matchers[language] = [Matcher(self._custom, load(language)), _built_in(language)]
         return self._matchers[language]
 
     def match(self, text: str) -> Match | None:
         if len(text) > MAX_CHARACTERS:
             return None
-        text = _STRAY.sub("", unicodedata.normalize("NFC", spoken_part(text)))
+        text = pattern("FALSE_START").sub("", unicodedata.normalize("NFC", spoken_part(text)))
         for language in self._languages:
-            is_written_in = HAN.search(text) if language == "zh" else not HAN.match(text.lstrip())
+            is_written_in = HAN.search(text) if get_locale(language).han else not HAN.match(text.lstrip())
             if is_written_in and (match := self._best(text, language)):
-                # Judged last, so that a sentence that is off does not pass for its nearest neighbour.
+                # Checked last, so that a disabled command is not taken for a similar one.
                 return None if match.action in self._without else match
         return None
 
     def _best(self, text: str, language: Language) -> Match | None:
-        known = load(language)
-        located = [found for found in located_words(text) if not known.hesitation.fullmatch(found[0])]
+        lexicon = load(language)
+        located = [found for found in located_words(text) if not lexicon.hesitation.fullmatch(found[0])]
         heard = _once([word for word, _ in located])
-        respelled = with_homophones_read(heard)
+        respelled = lexicon.locale.fix_homophones(heard)
         for words, exact in ((heard, True), *[(respelled, True)] * (respelled != heard), (heard, False)):
             found = [
-                (layout, start, end)
-                for start, end in _cores(words, known)
+                (fit, start, end)
+                for start, end in _cores(words, lexicon)
                 for matcher in self._matchers_for(language)
-                for layout in matcher.layouts(words[start:end], exact)
-                if _may_trim(layout, words, start, end, known)
-                and accounts_for(layout, words, start, end, text)
+                for fit in matcher.alignments(words[start:end], exact)
+                if _may_trim(fit, words, start, end, lexicon) and _accounts_for(fit, words, start, end, text)
             ]
             if found:
-                layout, start, end = max(found, key=lambda each: _rank(*each))
-                if not exact and any(_rivals(layout, other) for other, _, _ in found):
+                fit, start, end = max(found, key=lambda each: _rank(*each))
+                if not exact and any(_rivals(fit, other) for other, _, _ in found):
                     return None
-                match = _filled_in(layout, text, located[start:], end - start)
+                match = _filled_in(fit, text, located[start:], end - start)
                 if match.args.get("all") and text.rstrip().endswith("?"):
                     match.args["unsure"] = True
                 return match
@@ -113,9 +109,9 @@ def _rivals(best: Alignment, other: Alignment) -> bool:
     return is_close and not best.command.only_asks and not actions & {CUSTOM, STOP}
 
 
-def _rank(layout: Alignment, start: int, end: int) -> tuple[float, bool, int, int, int]:
-    in_slots = sum(last - first for _, first, last, _ in layout.filled)  # 一个半小时 is not "one" half hour
-    return layout.score, layout.command.action == CUSTOM, -layout.free_words, end - start, in_slots
+def _rank(fit: Alignment, start: int, end: int) -> tuple[float, bool, int, int, int]:
+    in_slots = sum(last - first for _, first, last, _ in fit.filled)  # the longest reading of a value wins
+    return fit.score, fit.command.action == CUSTOM, -fit.free_words, end - start, in_slots
 
 
 def _once(words: list[str]) -> list[str]:
@@ -124,36 +120,90 @@ def _once(words: list[str]) -> list[str]:
     return next((words[:size] for size in sizes if words == words[:size] * (len(words) // size)), words)
 
 
-def _cores(words: list[str], known: Lexicon) -> Iterator[tuple[int, int]]:
+def _cores(words: list[str], lexicon: Lexicon) -> Iterator[tuple[int, int]]:
     """Where the command may begin and end, with more or less politeness around it."""
     starts, ends = [0], [len(words)]
-    while size := _opening(words[starts[-1] :], known):
+    while size := _opening(words[starts[-1] :], lexicon):
         starts.append(starts[-1] + size)
-    while size := next((len(p) for p in known.closings if words[: ends[-1]][-len(p) :] == p), 0):
+    while size := next((len(p) for p in lexicon.closings if words[: ends[-1]][-len(p) :] == p), 0):
         ends.append(ends[-1] - size)
     for start in starts[:1] + starts[1:][1 - MAX_TRIMS :]:
         for end in ends[:1] + ends[1:][1 - MAX_TRIMS :]:
-            if start < end and not {"了", "吗"} <= set(words[end:]):  # those ask whether it was done
+            if start < end and not pattern("ASKS_IF_DONE").search("".join(words[end:])):
                 yield start, end
 
 
-def _opening(words: list[str], known: Lexicon) -> int:
+def _opening(words: list[str], lexicon: Lexicon) -> int:
     """How many of the first words are politeness, or a word that is then said again."""
     stammers = len(words) > 2 and words[0] == words[1] and not is_number(words[0])
-    return next((len(p) for p in known.openings if words[: len(p)] == p), int(stammers))
+    return next((len(p) for p in lexicon.openings if words[: len(p)] == p), int(stammers))
 
 
-def _may_trim(layout: Alignment, words: list[str], start: int, end: int, known: Lexicon) -> bool:
-    if layout.command.strict and not known.plain.issuperset(words[:start]):
+def _may_trim(fit: Alignment, words: list[str], start: int, end: int, lexicon: Lexicon) -> bool:
+    if fit.command.strict and not lexicon.plain.issuperset(words[:start]):
         return False  # "can you help me" is no call for help
-    ends_in_text = any(slot.free == "text" and last == end - start for slot, _, last, _ in layout.filled)
+    ends_in_text = any(slot.free == "text" and last == end - start for slot, _, last, _ in fit.filled)
     return not ends_in_text or end == len(words)  # "remind me at six to try again"
 
 
-def _filled_in(layout: Alignment, text: str, located: list[tuple[str, int]], size: int) -> Match:
-    command = layout.command
+def _accounts_for(fit: Alignment, words: list[str], start: int, end: int, text: str) -> bool:
+    """Whether a command that changes something explains every word. It covers `words[start:end]`."""
+    if fit.command.only_asks:
+        return True
+    core = words[start:end]
+    return (
+        _is_request(fit, words[:start], core, words[end:], text)
+        and _keeps_decisive_words(fit, core)
+        and _free_words_fit(fit, core)
+    )
+
+
+def _is_request(fit: Alignment, before: list[str], core: list[str], after: list[str], text: str) -> bool:
+    if fit.command.verbless and not before and text.rstrip().endswith(("?", "？")):
+        return False
+    if "no" in before:
+        following = [*before, core[0]][len(before) - before[::-1].index("no")]
+        is_set_apart = any(f"no{mark}" in text.lower() for mark in ",.!") and not fit.command.verbless
+        if following not in word_list("AFTER_NO") and not is_set_apart:
+            return False
+    around = {*before, *after}
+    return not around & word_list("ASKS_WHETHER") or bool(around & word_list("ASKS_TO"))
+
+
+def _keeps_decisive_words(fit: Alignment, core: list[str]) -> bool:
+    """A negation, a day or the word that makes a question is never skipped, or taken for another."""
+    in_slots = [word for _, first, last, _ in fit.filled for word in core[first:last]]
+    loose = Counter(core) - Counter(in_slots) - Counter(fit.wording)
+    asking = word_list("QUESTION_WORDS")
+    if asking.intersection(loose) and not asking.intersection(fit.wording):
+        return False
+    return not word_list("NEGATIONS").intersection(loose) and not any(
+        free_text.names_a_day([w]) for w in loose
+    )
+
+
+def _free_words_fit(fit: Alignment, core: list[str]) -> bool:
+    action = fit.command.action
+    time: dict[str, Any] = {key: value for *_, values in fit.filled for key, value in values.items()}
+    for slot, first, last, _ in fit.filled:
+        words = core[first:last]
+        if not slot.free:
+            continue
+        if action == "set_reminder":
+            return free_text.suits_reminder(words, time, before_time=last < len(core))
+        if slot.free == "name" and core[:first][-2:] == ["for", "a"] and action != "set_timer":
+            return False  # "pause the timer for a break"
+        if action == "set_alarm":
+            return not free_text.leaves_the_half_open(words, time)
+        if action == "set_timer" and words[0].isascii() and word_list("ARTICLES").issuperset(core[:first]):
+            return core[:first] in (["a"], ["an"]) or all(map(pattern("COMMONLY_TIMED").fullmatch, words))
+    return True
+
+
+def _filled_in(fit: Alignment, text: str, located: list[tuple[str, int]], size: int) -> Match:
+    command = fit.command
     args, open_ended = dict(command.args), command.open_ended
-    for slot, start, end, value in layout.filled:
+    for slot, start, end, value in fit.filled:
         args |= value
         open_ended |= end == size and located[end - 1][0] not in slot.closing
         if slot.free:
@@ -161,6 +211,8 @@ def _filled_in(layout: Alignment, text: str, located: list[tuple[str, int]], siz
             signs = _BEFORE_TEXT.findall(text[:first])[0]
             heard = text[first : located[end][1] if end < len(located) else None]
             args[slot.free] = signs + (_AFTER_TEXT.sub("", heard) or heard)
-            if command.action == "cancel_reminder" and names_a_time([word for word, _ in located[start:end]]):
+            if command.action == "cancel_reminder" and free_text.names_a_time(
+                [word for word, _ in located[start:end]]
+            ):
                 args["unsure"] = True  # reminders are found by their text alone, so the day must be checked
-    return Match(command.action, args, layout.score, open_ended)
+    return Match(command.action, args, fit.score, open_ended)

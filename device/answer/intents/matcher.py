@@ -1,7 +1,7 @@
-"""Lays the words heard along the sentences of a graph. Each difference costs its distance in sound.
+"""Aligns the words heard with the sentences of a graph. Each difference costs its distance in sound.
 
-A light word ("the", "is") may be well off or missing. Any other word must sound nearly the same, and no word
-may be left over. A longer sentence affords more errors in all, and a very short one affords none.
+A light word ("the", "is") may be far off or missing. Any other word must sound nearly the same, and no word
+may be left over. A longer sentence may have more errors in all, and a very short one none.
 """
 
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from device.answer.intents.graph import GraphNode, Intent, SentenceGraph
-from device.answer.intents.lexicon import Lexicon
-from device.answer.intents.numbers import HOMOPHONES, is_number, read_number
-from device.answer.intents.phonetics import distance, sound_of
 from device.answer.intents.slots import Slot
+from device.answer.intents.templates import GraphNode, Intent, Lexicon, SentenceGraph
+from device.answer.text import distance, sound_of
+from device.locales import table, word_list
+from device.locales.numbers import is_number, read_number
 
 ERRORS_PER_SOUND = 0.19
 MOST_ERRORS = 3.0
@@ -26,17 +26,14 @@ LIGHT_GAP = 1.0  # a light word dropped or added
 RESPELLED = 0.1  # so that the very words win over others that sound the same
 NEVER = float("inf")
 
-# A value does not end inside one of these: 八点整理房间 is not 八点整.
-_COMPOUNDS = frozenset(("整理", "整顿", "整合", "分享", "分析", "分类", "钟点"))
-
-Step = tuple[
-    GraphNode, int, float, tuple[str, ...]
-]  # where it leads, words used, cost, the sentence's words passed
+Step = tuple[GraphNode, int, float, tuple[str, ...]]  # next node, words used, cost, template words passed
 Filled = tuple[Slot, int, int, dict[str, Any]]  # the first word, the one after the last, and the value
 
 
 @dataclass(frozen=True, slots=True)
 class Alignment:
+    """One way in which the words heard fit a sentence."""
+
     command: Intent
     score: float
     filled: tuple[Filled, ...]
@@ -57,12 +54,14 @@ class _Path(NamedTuple):
 
 
 class Matcher:
+    """Finds the sentences of one graph that some words fit."""
+
     def __init__(self, graph: SentenceGraph, lexicon: Lexicon) -> None:
-        self.graph, self._known = graph, lexicon
+        self.graph, self._lexicon = graph, lexicon
         self._sounds = lru_cache(maxsize=256)(self._sounds_after)
         self._near = lru_cache(maxsize=512)(self._near_steps)
 
-    def layouts(self, words: list[str], exact: bool) -> Iterator[Alignment]:
+    def alignments(self, words: list[str], exact: bool) -> Iterator[Alignment]:
         allowed = 0 if exact else MOST_ERRORS
         values: dict[tuple[Slot, int], list[Filled]] = {}
         cheapest: dict[tuple[GraphNode, int, int, bool], float] = {}
@@ -80,15 +79,12 @@ class Matcher:
                         yield Alignment(command, 1 - cost / max(size, 1), filled, wording)
                 continue
             if not exact:
-                for after, used, more, passed in self._near(
-                    state, tuple(words[at : at + 2]), len(words) - at
-                ):
+                heard = tuple(words[at : at + 2])
+                for after, used, more, passed in self._near(state, heard, len(words) - at):
                     is_gap = not (used and passed)
                     pending.append(_Path(after, at + used, cost + more, wording + passed, filled, is_gap))
             for slot, after in state.slots.items():
-                if (
-                    slot.free == "text" and after_gap
-                ):  # with no "to" before it, anything would pass for a text
+                if slot.free == "text" and after_gap:  # without its "to", anything would pass for a text
                     continue
                 if (slot, at) not in values:
                     values[slot, at] = _values(slot, words, at)
@@ -97,7 +93,7 @@ class Matcher:
                 pending.append(_Path(state.words[words[at]], at + 1, cost, (*wording, words[at]), filled))
 
     def _sound(self, word: str) -> str:
-        return self._known.syllables.get(word) or sound_of(word)
+        return self._lexicon.syllables.get(word) or sound_of(word)
 
     def _sounds_after(self, state: GraphNode) -> tuple[dict[str, str], dict[tuple[str, str], str]]:
         """The sound of each word that may follow, and of each two English words."""
@@ -111,7 +107,7 @@ class Matcher:
         return ones, twos
 
     def _near_steps(self, state: GraphNode, heard: tuple[str, ...], left: int) -> list[Step]:
-        light, (ones, twos) = self._known.light, self._sounds(state)
+        light, (ones, twos) = self._lexicon.light, self._sounds(state)
         steps: list[Step] = [(state, 1, LIGHT_GAP, ())] if heard[0] in light and left > 1 else []
         steps += [(state.words[word], 0, LIGHT_GAP, (word,)) for word in ones if word in light]
         for used in range(1, len(heard) + 1 if heard[0].isascii() else 2):  # English words get split
@@ -138,12 +134,12 @@ class Matcher:
     def _cost(self, expected: str, wanted: str, heard: tuple[str, ...], got: str) -> float:
         if expected == "".join(heard):
             return 0.0
-        if self._known.distinct.intersection(heard) or expected[-1].isdigit():
+        if self._lexicon.distinct.intersection(heard) or expected[-1].isdigit():
             return NEVER
         if expected == f"un{heard[-1]}" or heard[-1] == f"un{expected}":  # "oof, pause" is not "unpause"
             return NEVER
         if any(map(is_number, heard)):  # "two" may be "to", but no number is a near miss of another word
-            return RESPELLED if HOMOPHONES.get(expected) == "".join(heard) else NEVER
+            return RESPELLED if table("HOMOPHONES").get(expected) == "".join(heard) else NEVER
         if not expected.isascii():
             return NEAR if wanted == got else NEVER
         return NEAR if got in (wanted + "s", wanted + "d") else distance(wanted, got) or RESPELLED
@@ -159,7 +155,7 @@ def _values(slot: Slot, words: list[str], start: int) -> list[Filled]:
     for end in range(start + 1, min(len(words), start + slot.longest) + 1):
         if not slot.may_hold(words[end - 1]):
             break
-        splits_a_word = "".join(words[end - 1 : end + 1]) in _COMPOUNDS
+        splits_a_word = "".join(words[end - 1 : end + 1]) in word_list("COMPOUNDS")
         if not splits_a_word and (value := slot.read(words[start:end])) is not None:
             found.append((slot, start, end, value))
     return found if slot.free else [one for one in found if one[3] == found[-1][3]]

@@ -3,27 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from device.actions.wording import duration
 from device.answer.intents import free_text
-from device.answer.intents.clock_times import Args, read_clock
-from device.answer.intents.numbers import (
-    NUMBER_WORDS,
-    read_duration,
-    read_number,
-    read_volume,
-    read_volume_change,
-)
-from device.answer.text import vocabulary
+from device.locales import locale_of_script, word_list
+from device.locales.numbers import read_duration, read_number, read_volume, read_volume_change
+from device.locales.times import Args, read_clock
 
 Words = Sequence[str]
+
+_CLOCK_WORDS, _PERCENT = word_list("CLOCK_WORDS"), word_list("PERCENT_ENDINGS")
 
 
 @dataclass(frozen=True, eq=False)
 class Slot:
+    """One kind of value in a sentence, and how to read it."""
+
     read: Callable[[Words], Args | None]  # None if the words are not such a value
     longest: int  # words
     free: str = ""  # the argument that takes the words as they were heard
-    spoken: frozenset[str] = frozenset()  # the English words that a value is made of, digits aside
+    spoken: frozenset[str] = frozenset()  # the ASCII words that a value is made of, digits aside
     closing: frozenset[str] = frozenset()  # no word of a value comes after one of these
 
     def may_hold(self, word: str) -> bool:
@@ -31,26 +28,11 @@ class Slot:
         return bool(self.free) or word in self.spoken or word[-1].isdigit() or not word.isascii()
 
 
-_UNITS = vocabulary("hour hours hr hrs minute minutes min mins second seconds sec secs")
-_DURATION_WORDS = NUMBER_WORDS | _UNITS | vocabulary("a an and half quarter quarters of point")
-_CLOCK_WORDS = NUMBER_WORDS | vocabulary(
-    "a p m am pm oclock oh half quarter past to at in the morning afternoon evening night tonight noon "
-    "midnight today tomorrow every day on weekday weekdays weekends o clock for this after before minute "
-    "minutes midday mornings afternoons evenings each everyday "
-    "daily nightly week days weekend monday through "
-    "friday"
-)
-_PERCENT = vocabulary("% percent per cent")
-_SUBJECTS = vocabulary("i im ive we there theres its the my our")
-_EVENTS = vocabulary("meeting appointment class call lunch dinner breakfast interview practice")
-
-
 def _volume(lowering: bool) -> Slot:
     def read(words: Words) -> Args | None:
         return None if (level := read_volume(words, lowering)) is None else {"level": level}
 
-    spoken = NUMBER_WORDS | _PERCENT | vocabulary("a half full max maximum minimum")
-    return Slot(read, 6, spoken=spoken, closing=_PERCENT - {"per"})
+    return Slot(read, 6, spoken=word_list("VOLUME_WORDS"), closing=_PERCENT)
 
 
 def _duration(words: Words) -> Args | None:
@@ -61,7 +43,7 @@ def _length(words: Words) -> Args | None:
     """A timer with no name goes by its length, worded as the device itself words it."""
     if (seconds := read_duration(words)) is None:
         return None
-    return {"name": duration("en" if words[-1].isascii() else "zh", seconds, attributive=True)}
+    return {"name": locale_of_script(han=not words[-1].isascii()).duration(seconds, attributive=True)}
 
 
 def _clock(*refused: str, fits: Callable[[Words], object] = bool) -> Slot:
@@ -73,9 +55,9 @@ def _clock(*refused: str, fits: Callable[[Words], object] = bool) -> Slot:
 
 
 def _is_no_count(words: Words) -> bool:
-    """There is no time in "set two alarms", or in 提醒我一点事."""
+    """There is no time in "set two alarms"."""
     is_small = (read_number(words) or 100) < 100
-    return not is_small and list(words) != ["一", "点"]
+    return not is_small and "".join(words) not in word_list("AMOUNTS")
 
 
 def _kind_of_alarm(words: Words) -> Args | None:
@@ -97,9 +79,9 @@ def _opens_with(first: frozenset[str]) -> Slot:
 SLOTS = {
     "percent": _volume(lowering=False),
     "lower_percent": _volume(lowering=True),
-    "change": Slot(read_volume_change, 6, spoken=NUMBER_WORDS | _PERCENT, closing=_PERCENT - {"per"}),
-    "duration": Slot(_duration, 14, spoken=_DURATION_WORDS),
-    "length": Slot(_length, 14, spoken=_DURATION_WORDS),
+    "change": Slot(read_volume_change, 6, spoken=word_list("CHANGE_WORDS"), closing=_PERCENT),
+    "duration": Slot(_duration, 14, spoken=word_list("DURATION_WORDS")),
+    "length": Slot(_length, 14, spoken=word_list("DURATION_WORDS")),
     "clock": _clock("day", "repeat"),
     "plain_clock": _clock("day", "repeat", fits=_is_no_count),
     "alarm_time": _clock(),
@@ -114,8 +96,8 @@ SLOTS = {
     "which_text": _free("text", 200, free_text.picks_a_reminder),
     "fact": _free("text", 200, free_text.is_fact),
     "text": _free("text", 200, free_text.is_text),
-    "clause": _opens_with(_SUBJECTS),
-    "event": _opens_with(_EVENTS),
+    "clause": _opens_with(word_list("SUBJECTS")),
+    "event": _opens_with(word_list("EVENTS")),
     "not_to": _free("text", 200, lambda words: len(words) > 2 and list(words[:2]) == ["not", "to"]),
     "topic": _free("text", 200, free_text.is_topic),
     "statement": _free("text", 200, free_text.is_statement),

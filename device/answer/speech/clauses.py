@@ -9,7 +9,8 @@ import string
 from collections.abc import Iterator
 
 from device.answer.speech.speakable import Speakable
-from device.answer.text import HAN, vocabulary
+from device.answer.text import HAN
+from device.locales import vocabulary
 
 # Lengths are in Latin letters. A Chinese character takes longer to say and counts as two.
 FIRST_LENGTH = 48

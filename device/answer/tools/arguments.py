@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from device.answer.intents.numbers import read_duration
 from device.answer.text import words_of
+from device.locales.numbers import read_duration
 from device.messages.bounds import check_nesting
 
 Schema = Mapping[str, Any]

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from device.actions.schedule.days import take_days
-from device.answer.intents.clock_times import without_repeat
 from device.answer.intents.free_text import names_a_day
 from device.answer.llm.model import CompletionEnd, ModelItem, Signal
 from device.answer.text import words_of
+from device.locales.times import take_days, without_repeat
 
 _ADMITS_FAILURE = re.compile(
     r"(?i)sorry|apolog|unfortunately|n['’]t (?!worry|forget)\w|\bno (?!problem|worries|need)\w+\W"

@@ -7,16 +7,18 @@ from pathlib import PurePath
 from rapidfuzz import fuzz
 
 from device.answer.intents.grammar import Match
-from device.answer.intents.numbers import is_number
-from device.answer.intents.phonetics import distance, sound_of
-from device.answer.text import HAN, vocabulary, words_of
+from device.answer.text import HAN, distance, sound_of, words_of
+from device.locales import word_list
+from device.locales.numbers import is_number
 
 MAX_COMPARED = 2000  # characters of each side
-OWN_WORDS = 2  # one misheard word can turn an echo into a command: "end 10 minute timer"
+LEAST_NEW_WORDS = 2  # one misheard word can turn an echo into a command: "end 10 minute timer"
 ALIKE = 70
-_GLUE = vocabulary("a an the my me to for of in on at it 的 了 把 我")
-_INTERRUPTIONS = vocabulary("stop wait cancel quiet enough pause no never nevermind shut 停 等 别 闭")
-_QUESTION_WORDS = vocabulary("what whats who whos where wheres when why how hows which 吗 呢 么 哪 谁 几")
+_INTERRUPTIONS = word_list("INTERRUPTIONS")
+_WORD = re.compile(r"[A-Za-z]+(?:['’][A-Za-z]+)*")
+_PAUSE = ",.!?;:…—，。！？；：、"
+_GREETINGS = ("hey", "hi", "ok", "okay", "oh", "um", "uh")  # put before a bare name
+SHORTEST_TAIL = 4  # fewer sounds than this are as likely to be a word of the command
 
 
 def is_echo(heard: str, spoken: str, command: Match | None = None, guided: bool = False) -> bool:
@@ -26,9 +28,9 @@ def is_echo(heard: str, spoken: str, command: Match | None = None, guided: bool 
         return False
     if len(words) <= 2 and _INTERRUPTIONS.intersection(words):
         return False  # even if the reply held the word: a device that will not stop is worse
-    # A command names what the reply named. Where the grammar guided the recogniser, it gave one word more.
-    brought = _brought_by(command, words, own) if command else set()
-    if len(brought) >= OWN_WORDS + guided and not brought <= _GLUE:
+    # A real command has words that the reply lacks, and one more if the recogniser was biased to it.
+    new = _new_words(command, words, own) if command else set()
+    if len(new) >= LEAST_NEW_WORDS + guided and not new <= word_list("FUNCTION_WORDS"):
         return False
     sounds, own_sounds = [sound_of(word) for word in words], [sound_of(word) for word in own]
     needle, haystack = "".join(sounds), "".join(own_sounds)
@@ -36,13 +38,13 @@ def is_echo(heard: str, spoken: str, command: Match | None = None, guided: bool 
     if size < 8:  # so few sounds turn up by chance inside other words
         return f" {' '.join(sounds)} " in f" {' '.join(own_sounds)} "
     # A follow-up question borrows the reply's words, but brings one of these that the reply lacks.
-    asks = (_INTERRUPTIONS | _QUESTION_WORDS).intersection(words).difference(own)
+    asks = (_INTERRUPTIONS | word_list("FOLLOW_UP_QUESTION_WORDS")).intersection(words).difference(own)
     needed = 92 if asks else 80 if size < 14 else 74
     compare = fuzz.partial_ratio if len(needle) <= len(haystack) else fuzz.ratio
     return compare(needle, haystack) >= needed
 
 
-def _brought_by(command: Match, words: list[str], own: list[str]) -> set[str]:
+def _new_words(command: Match, words: list[str], own: list[str]) -> set[str]:
     """The words that make it that command, and are like none that the device said."""
     free = words_of(" ".join(value for value in command.args.values() if isinstance(value, str)))
     return {
@@ -54,12 +56,6 @@ def _brought_by(command: Match, words: list[str], own: list[str]) -> set[str]:
 
 def _alike(word: str, other: str) -> bool:
     return other.startswith(word) or fuzz.ratio(sound_of(word), sound_of(other)) >= ALIKE
-
-
-_WORD = re.compile(r"[A-Za-z]+(?:['’][A-Za-z]+)*")
-_PAUSE = ",.!?;:…—，。！？；：、"
-_GREETINGS = ("hey", "hi", "ok", "okay", "oh", "um", "uh")  # put before a bare name
-SHORTEST_TAIL = 4  # fewer sounds than this are as likely to be a word of the command
 
 
 def _sound(word: str) -> str:

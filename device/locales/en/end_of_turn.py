@@ -2,8 +2,8 @@
 
 from itertools import dropwhile
 
-from device.answer.intents.numbers import is_number
-from device.answer.text import vocabulary
+from device.locales import vocabulary
+from device.locales.numbers import is_number
 from device.messages.listening import Shape
 
 MAX_QUESTION = 12  # words; someone who has said more is likely to say more still
@@ -67,7 +67,7 @@ _AMOUNTS = (["many"], ["much"], ["long"])
 _UNITS = vocabulary("second seconds minute minutes hour hours day days week weeks oclock half quarter")
 
 
-def english_shape(words: list[str], is_command: bool) -> Shape:
+def shape(words: list[str], is_command: bool) -> Shape:
     words = [part for word in words for part in _CONTRACTIONS.get(word, [word])]
     words = list(dropwhile(_LEAD_INS.__contains__, words)) or words[-1:]
     if _ends_in_a_count(words):

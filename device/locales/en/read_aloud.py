@@ -4,31 +4,57 @@ It serves voices built on espeak-ng, which reads plain numbers and ordinals well
 """
 
 import re
+from typing import NamedTuple
 
-from device.tts.written import (
-    CURRENCIES,
-    CURRENCY,
-    DASH,
-    NUMBER,
-    UNIT,
-    UNITS,
-    Rule,
-    Unit,
-    any_of,
-    in_plain_characters,
-    only_readable,
-    rewritten,
-)
+from device.locales.en import ordinal
+from device.locales.en.words import MONTHS, NUMBERS
+from device.locales.written import DASH, NUMBER, Rule, any_of, names_by_symbol, rewritten
 
 Found = re.Match[str]
 
-_DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
-_MONTH = "|".join(_MONTHS)
-_SHORT_MONTHS = {month[:3]: month for month in _MONTHS} | {"Sept": "September"}
+
+class Unit(NamedTuple):
+    """The singular and the plural of a unit or a currency."""
+
+    one: str
+    many: str
+
+
+def _units(rows: str) -> dict[str, Unit]:
+    """A row gives the plural only if it is not made with -s."""
+    names = ((symbol, name.partition(",")) for symbol, name in names_by_symbol(rows).items())
+    return {symbol: Unit(one, many or f"{one}s") for symbol, (one, _, many) in names}
+
+
+UNITS = _units("""
+°C,°c,degC|degree Celsius,degrees Celsius; °F,°f,degF|degree Fahrenheit,degrees Fahrenheit
+°N|degree north,degrees north; °S|degree south,degrees south; °E|degree east,degrees east
+°W|degree west,degrees west; °|degree; %|percent,percent; ‰|per mille,per mille
+ppm|part per million,parts per million; mcg,μg,ug|microgram; mg|milligram; g|gram; kg,kgs,Kg,KG|kilogram
+oz|ounce; lb,lbs|pound; fl oz,fl. oz|fluid ounce; tsp,tsps|teaspoon; tbsp,Tbsp,tbsps,tbs|tablespoon
+ml,mL|milliliter; cl|centiliter; dL,dl|deciliter; l,L|liter; gal|gallon; qt|quart; nm|nanometer; μm|micrometer
+mm|millimeter; cm|centimeter; m|meter; km,KM|kilometer; ft|foot,feet; yd,yds|yard; mi|mile
+sq ft,sq. ft,ft²|square foot,square feet; m²,sq m|square meter; km²,sq km|square kilometer
+cm²|square centimeter; mi²,sq mi|square mile; m³|cubic meter; cm³,cc|cubic centimeter
+mph|mile per hour,miles per hour; kph,kmh|kilometer per hour,kilometers per hour
+mpg|mile per gallon,miles per gallon; rpm|revolution per minute,revolutions per minute
+bpm|beat per minute,beats per minute; ms|millisecond; s,sec,secs|second; min,mins|minute; h,hr,hrs|hour
+wk,wks|week; mo,mos|month; yr,yrs|year; W|watt; kW|kilowatt; MW|megawatt; GW|gigawatt; kWh|kilowatt hour
+Wh|watt hour; V|volt; kV|kilovolt; mA|milliamp; mAh|milliamp hour; Ω|ohm; hp|horsepower,horsepower
+Hz|hertz,hertz; kHz|kilohertz,kilohertz; MHz|megahertz,megahertz; GHz|gigahertz,gigahertz; dB|decibel
+cal|calorie; kcal|kilocalorie; kJ|kilojoule; mmol|millimole; IU|international unit; hPa|hectopascal
+kPa|kilopascal; mmHg|millimeter of mercury,millimeters of mercury
+psi|pound per square inch,pounds per square inch; KB,kB|kilobyte; MB|megabyte; GB|gigabyte; TB|terabyte
+Mbps|megabit per second,megabits per second; Gbps|gigabit per second,gigabits per second
+""")
+CURRENCIES = _units("""
+$,US$,USD|dollar; €,EUR|euro; £,GBP|pound; ¥,JPY|yen,yen; CNY,RMB,CN¥|yuan,yuan; ₹,INR|rupee; ₩,KRW|won,won
+HK$,HKD|Hong Kong dollar; C$,CA$,CAD|Canadian dollar; A$,AU$,AUD|Australian dollar; CHF|Swiss franc; ¢|cent
+""")
+UNIT, CURRENCY = f"(?:{any_of(UNITS)})(?![A-Za-z0-9²³])", f"(?:{any_of(CURRENCIES)})"
+_DIGITS = tuple(NUMBERS)[:10]
+_MONTH = "|".join(MONTHS)
+_SHORT_MONTHS = {month[:3]: month for month in MONTHS} | {"Sept": "September"}
 _SHORT_DAYS = {"Mon": "Monday", "Tue": "Tuesday", "Tues": "Tuesday", "Wed": "Wednesday", "Thu": "Thursday"}
 _SHORT_DAYS |= {"Thurs": "Thursday", "Fri": "Friday", "Sat": "Saturday", "Sun": "Sunday"}
 _SHORT_DAY = any_of(_SHORT_DAYS)
@@ -105,15 +131,9 @@ _START = r"(?<![\w.,:/])"
 
 
 def one_by_one(digits: str) -> str:
-    """Groups are parted by a pause."""
+    """With a pause between groups."""
     groups = re.findall("[0-9]+", digits)
     return "plus " * digits.startswith("+") + ", ".join(" ".join(_DIGITS[int(d)] for d in g) for g in groups)
-
-
-def _ordinal(number: int | str) -> str:
-    number = int(number)
-    ending = "th" if 11 <= number % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
-    return f"{number}{ending}"
 
 
 def _year(written: str) -> str:
@@ -135,7 +155,7 @@ def _date(year: str, month: str, day: str) -> str:
     if not 1 <= int(month) <= 12:
         return f"{day} {month} {year}"
     spoken_year = _year(year) if len(year) == 4 else re.sub("^0", "oh ", year)
-    return f"{_MONTHS[int(month) - 1]} {_ordinal(day)}" + (f", {spoken_year}" if year else "")
+    return f"{MONTHS[int(month) - 1]} {ordinal(day)}" + (f", {spoken_year}" if year else "")
 
 
 def _time(found: Found) -> str:
@@ -176,7 +196,7 @@ def _money(found: Found) -> str:
 
 def _fraction(found: Found) -> str:
     whole, top, bottom, unit = found["whole"], int(found["top"]), int(found["bottom"]), found["unit"] or ""
-    one, many = UNITS[unit][:2] if unit in UNITS else (unit.removesuffix("es" if "ch" in unit else "s"), unit)
+    one, many = UNITS[unit] if unit in UNITS else (unit.removesuffix("es" if "ch" in unit else "s"), unit)
     is_rating = re.match(" (?:stars|points)", found.string[found.end() :]) or (
         bottom in (10, 100) and top > 1
     )
@@ -230,7 +250,7 @@ def _numbered_name(found: Found) -> str:
             return found[0]
     elif name[0].islower() and not is_counted:
         return found[0]
-    number = f"the {_ordinal(_roman(numeral))}" if is_ruler and not is_counted else _roman(numeral)
+    number = f"the {ordinal(_roman(numeral))}" if is_ruler and not is_counted else _roman(numeral)
     return f"{title or ''}{name} {number}"
 
 
@@ -277,12 +297,12 @@ _RULES: tuple[Rule, ...] = (
         rf"(?!9/11|24/7|1/[234] |[23]/[34] )({_DAY})/({_DAY})\b(?!/)",
         lambda f: f[1] + _date("", f[2], f[3]),
     ),
-    (rf"\b({_MONTH}) ({_DAY}) ?{DASH} ?({_DAY})\b", lambda f: f"{f[1]} {_ordinal(f[2])} to {_ordinal(f[3])}"),
+    (rf"\b({_MONTH}) ({_DAY}) ?{DASH} ?({_DAY})\b", lambda f: f"{f[1]} {ordinal(f[2])} to {ordinal(f[3])}"),
     (
         rf"{_START}(?:[Tt]he )?({_DAY})(?:st|nd|rd|th)? ({_MONTH})\b(?! {_DAY}\b)",
-        lambda f: f"the {_ordinal(f[1])} of {f[2]}",
+        lambda f: f"the {ordinal(f[1])} of {f[2]}",
     ),
-    (rf"\b({_MONTH}) ({_DAY})\b(?![:.][0-9])", lambda f: f"{f[1]} {_ordinal(f[2])}"),
+    (rf"\b({_MONTH}) ({_DAY})\b(?![:.][0-9])", lambda f: f"{f[1]} {ordinal(f[2])}"),
     # Telephone numbers and codes
     (
         r"(?<![\w)])\+[0-9]{1,3}(?:[ .-]?\(?[0-9]{1,5}\)?){2,5}(?<=[0-9]{2})",
@@ -360,7 +380,7 @@ _RULES: tuple[Rule, ...] = (
     (r"([0-9]) ?(?:['’]|ft\.?) ?([0-9]{1,2})(?:[\"”]|''| ?in\b)", r"\1 foot \2"),
     (
         rf"{_START}({NUMBER})(?:''|in\b| in\.(?= [a-z])| in(?=[,)]| (?:long|wide|tall|deep|thick|by)\b))",
-        lambda f: _counted(f[1], Unit("inch", "inches", "")),
+        lambda f: _counted(f[1], Unit("inch", "inches")),
     ),
     (rf"(?<![A-Za-z0-9.,])({NUMBER})([ -]?)({UNIT})(?!['’-][A-Za-z]){_STOP}", _measure),
     (
@@ -412,4 +432,4 @@ _RULES: tuple[Rule, ...] = (
 
 
 def spoken(text: str) -> str:
-    return only_readable(rewritten(in_plain_characters(text), _RULES), ("LATIN", "GREEK", "COMBINING"))
+    return rewritten(text, _RULES, ("LATIN", "GREEK", "COMBINING"))

@@ -1,4 +1,4 @@
-"""How finished a Chinese utterance looks. The text has no marks or spaces."""
+"""How finished a Chinese utterance looks."""
 
 import re
 
@@ -30,7 +30,8 @@ _OPENING_ONLY = re.compile(
 )
 
 
-def chinese_shape(text: str, is_command: bool) -> Shape:
+def shape(words: list[str], is_command: bool) -> Shape:
+    text = "".join(words)
     if _EXTENSIBLE.search(text) and not _NOT_A_COUNT.search(text):
         return Shape.EXTENSIBLE
     if is_command:

@@ -1,14 +1,19 @@
-"""Sentence templates, compiled into one graph of words. `(a|b)` is a choice, and `[a|b]` an optional one."""
+"""Sentence templates, compiled into one graph of words.
+
+`(a|b)` is a choice, and `[a|b]` an optional one. In a locale's `sentences.toml`, `<name>` is one of the
+file's `parts`, and `{name}` is one of `SLOTS`.
+"""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any
 
 from device.answer.intents.slots import SLOTS, Slot
 from device.answer.text import words_of
+from device.locales import Language, get_locale
 
 Template = list["str | Choice"]
 Choice = list[Template]
@@ -61,13 +66,13 @@ def _texts(template: Template) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Intent:
+    """What a sentence means: an action, its fixed arguments, and how carefully it must be matched."""
+
     action: str
     args: dict[str, Any] = field(default_factory=dict)
     exact: bool = False  # costly if wrong, so no word may be misheard
     strict: bool = False  # the same, and "can you" may not stand before it
-    verbless: bool = (
-        False  # such as "alarm for seven", which "no" or a question mark turns into something else
-    )
+    verbless: bool = False  # as in "alarm for seven", which "no" or a question mark makes no request
     open_ended: bool = False  # often the start of a longer sentence
 
     @property
@@ -89,7 +94,7 @@ class _Node:
 
 
 class GraphNode:
-    """Every place in the graph that some words lead to. What follows is worked out when first needed."""
+    """The set of places in the graph that some words lead to. Its edges are found at first use."""
 
     def __init__(self, nodes: tuple[_Node, ...], states: dict[tuple[_Node, ...], "GraphNode"]) -> None:
         self._nodes, self._states = nodes, states
@@ -112,6 +117,8 @@ class GraphNode:
 
 
 class SentenceGraph:
+    """Sentences as a graph whose edges are words and slots."""
+
     def __init__(self, sentences: Iterable[tuple[Template, Intent]]) -> None:
         root = _Node("")
         for template, command in sentences:
@@ -132,3 +139,32 @@ class SentenceGraph:
                         end.following.append(node)
                     ends = [node]
         return ends
+
+
+class Lexicon:
+    """A language's built-in sentences, and the word lists that its `sentences.toml` explains."""
+
+    def __init__(self, language: Language) -> None:
+        self.locale = get_locale(language)
+        data = self.locale.load("sentences")
+        self.graph = SentenceGraph(
+            (parse(_with_parts("|".join(entry.pop("say")), data["parts"])), Intent(action, **entry))
+            for action, entries in data["command"].items()
+            for entry in entries
+        )
+        self.openings, self.closings = _longest_first(data["openings"]), _longest_first(data["closings"])
+        self.plain, self.light = frozenset(words_of(data["plain"])), frozenset(words_of(data["light"]))
+        self.distinct, self.hesitation = frozenset(words_of(data["distinct"])), re.compile(data["hesitation"])
+        self.syllables = {char: sound for sound, chars in data.get("syllables", {}).items() for char in chars}
+
+
+load = cache(Lexicon)
+
+
+def _longest_first(templates: list[str]) -> list[list[str]]:
+    phrases = sorted(words_of(text) for template in templates for text in expand(parse(template)))
+    return sorted(phrases, key=len, reverse=True)
+
+
+def _with_parts(template: str, parts: dict[str, str]) -> str:
+    return re.sub(r"<(\w+)>", lambda name: f"({_with_parts(parts[name[1]], parts)})", template)

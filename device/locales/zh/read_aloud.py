@@ -5,24 +5,30 @@ It serves voices built on espeak-ng, which skips the point in 3.5 and says % in 
 
 import re
 
-from device.tts.written import (
-    CURRENCIES,
-    CURRENCY,
-    DASH,
-    NUMBER,
-    UNIT,
-    UNITS,
-    Rule,
-    any_of,
-    in_plain_characters,
-    only_readable,
-    rewritten,
-)
+from device.locales.written import DASH, NUMBER, Rule, any_of, names_by_symbol, rewritten
 
 Found = re.Match[str]
 
 LONGEST_AMOUNT = 12  # digits; more are read one by one, like a telephone number
 
+# A name has {} where the number does not come first.
+UNITS = names_by_symbol("""
+°C,°c,degC|摄氏度; °F,°f,degF|华氏度; °N|北纬{}度; °S|南纬{}度; °E|东经{}度; °W|西经{}度; °|度; %|百分之{}
+‰|千分之{}; ppm|百万分之{}; mcg,μg,ug|微克; mg|毫克; g|克; kg,kgs,Kg,KG|公斤; oz|盎司; lb,lbs|磅
+fl oz,fl. oz|液盎司; tsp,tsps|茶匙; tbsp,Tbsp,tbsps,tbs|汤匙; ml,mL|毫升; cl|厘升; dL,dl|分升; l,L|升
+gal|加仑; qt|夸脱; nm|纳米; μm|微米; mm|毫米; cm|厘米; m|米; km,KM|公里; ft|英尺; yd,yds|码; mi|英里
+sq ft,sq. ft,ft²|平方英尺; m²,sq m|平方米; km²,sq km|平方公里; cm²|平方厘米; mi²,sq mi|平方英里; m³|立方米
+cm³,cc|立方厘米; mph|英里每小时; kph,kmh|公里每小时; mpg|英里每加仑; rpm|转每分钟; bpm|次每分钟; ms|毫秒
+s,sec,secs|秒; min,mins|分钟; h,hr,hrs|小时; wk,wks|周; mo,mos|个月; yr,yrs|年; W|瓦; kW|千瓦; MW|兆瓦
+GW|吉瓦; kWh|千瓦时; Wh|瓦时; V|伏; kV|千伏; mA|毫安; mAh|毫安时; Ω|欧姆; hp|马力; Hz|赫兹; kHz|千赫; MHz|兆赫
+GHz|吉赫; dB|分贝; cal|卡; kcal|千卡; kJ|千焦; mmol|毫摩尔; IU|国际单位; hPa|百帕; kPa|千帕; mmHg|毫米汞柱
+psi|磅每平方英寸; KB,kB|千字节; MB|兆字节; GB|吉字节; TB|太字节; Mbps|兆比特每秒; Gbps|吉比特每秒
+""")
+CURRENCIES = names_by_symbol("""
+$,US$,USD|美元; €,EUR|欧元; £,GBP|英镑; JPY|日元; ¥,CNY,RMB,CN¥|元; ₹,INR|卢比; ₩,KRW|韩元; HK$,HKD|港元
+C$,CA$,CAD|加元; A$,AU$,AUD|澳元; CHF|瑞士法郎; ¢|美分
+""")
+UNIT, CURRENCY = f"(?:{any_of(UNITS)})(?![A-Za-z0-9²³])", f"(?:{any_of(CURRENCIES)})"
 _DIGITS = "零一二三四五六七八九"
 _PLACES = ((10**8, "亿"), (10**4, "万"), (1000, "千"), (100, "百"), (10, "十"))
 # Before these, 2 is 两.
@@ -79,13 +85,13 @@ def _time(found: Found) -> str:
 
 
 def _money(found: Found) -> str:
-    name = CURRENCIES[found[1]].chinese
+    name = CURRENCIES[found[1]]
     amounts = (re.sub(r"\.0+$|(\.[1-9])0$", r"\1", amount) for amount in found.group(2, 3) if amount)
     return "到".join(amounts) + (found[4] or "") + name
 
 
 def _measure(found: Found) -> str:
-    lower, amount, name = found[1], found[2], UNITS[found[3]].chinese
+    lower, amount, name = found[1], found[2], UNITS[found[3]]
     if "{}" not in name:
         return f"{lower + '到' if lower else ''}{amount}{name}"
     signed = (
@@ -178,10 +184,10 @@ _RULES: tuple[Rule, ...] = (
     (rf"(?<![A-Za-z0-9.])(?:({_SIGNED})到)?({_SIGNED}) ?({UNIT})", _measure),
     (
         rf"/({UNIT}|(?=[天日周月年人次斤克升米秒晚份]|小时|分钟|公[斤里]|平方))",
-        lambda f: "每" + (UNITS[f[1]].chinese if f[1] else ""),
+        lambda f: "每" + (UNITS[f[1]] if f[1] else ""),
     ),
     (rf"负(?={NUMBER}(?:到负?{NUMBER})?(?:[摄华]氏)?度)", "零下"),
-    ("°[CF]?", lambda f: UNITS[f[0]].chinese),
+    ("°[CF]?", lambda f: UNITS[f[0]]),
     # Symbols
     (r"\^(负?[0-9]+)", r"的\1次方"),
     (r"(?:No\.|#) ?(?=[0-9])", "第"),
@@ -194,5 +200,5 @@ _RULES: tuple[Rule, ...] = (
 
 
 def spoken(text: str) -> str:
-    text = in_plain_characters(re.sub("[Ⅰ-Ⅻ]", lambda numeral: _ROMAN[numeral[0]], text))
-    return only_readable(rewritten(text, _RULES), ("CJK", "IDEOGRAPHIC", "LATIN"))
+    text = re.sub("[Ⅰ-Ⅻ]", lambda numeral: _ROMAN[numeral[0]], text)
+    return rewritten(text, _RULES, ("CJK", "IDEOGRAPHIC", "LATIN"))
