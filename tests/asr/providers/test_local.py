@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from device.asr.probe import probe
+from device.asr.probe import transcribe
 from device.asr.providers.local import LocalRecogniser, WhisperRecogniser
 from device.asr.registry import local_kind, recogniser_from, unknown_models
 from device.backends.cascade import MOONSHINE_CHILD
@@ -81,9 +81,10 @@ def test_a_model_in_a_folder_hears_and_knows_the_wake_word(defaults, spoken, tmp
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", ["moonshine-base-en", "whisper-base"])
-def test_the_larger_models_hear_english(name):
+def test_the_larger_models_hear_english(name, spoken):
     settings = settings_of(f"asr.model={name}")
     ModelStore(settings.models).ensure([name])
     with closing(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)) as local:
         local.start()
-        assert "time" in probe(local, "en", "asr")[0].lower()
+        heard, _ = transcribe(local, spoken("What time is it?").tobytes(), "asr")
+        assert "time" in heard.settled.lower()
