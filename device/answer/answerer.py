@@ -14,13 +14,12 @@ from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP, Grammar, Mat
 from device.answer.llm.history import Answer
 from device.answer.llm.prompt import Prompt
 from device.answer.llm.responder import MUTE
-from device.answer.phrases import Line, hint, line
 from device.answer.responders import ResponderChain
 from device.answer.speech.clauses import split
 from device.answer.stream import AnswerItem, AnswerStream, Clause, Done, Marker, ToolRequest, clauses_of
 from device.answer.tools.actions import ActionTools
-from device.answer.transcript.confidence import spoken_part
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of, spoken_part
+from device.locales import get_locale
 from device.messages.listening import Shape
 from device.settings.schema import Settings
 from device.system.net.cancel import Cancel
@@ -44,7 +43,7 @@ class Answerer:
         runner: ActionTools,
         responders: ResponderChain | None,
     ) -> None:
-        self._language, self._grammar, self._actions = settings.device.language, grammar, actions
+        self._locale, self._grammar, self._actions = get_locale(settings.device.language), grammar, actions
         self._runner, self.responders = runner, responders
         self._history, self._memory = prompt.history, prompt.memory
         self._can_ring = any(tool["function"]["name"] == STOP_RINGING for tool in actions.tools())
@@ -97,7 +96,7 @@ class Answerer:
             command, question = query.answers
             if is_no(query.text):
                 answer.kind = "command"
-                return clauses_of(line(Line.DECLINED, self._language))
+                return clauses_of(self._locale.say("declined"))
             if options := self._options_chosen(command, question, query.text, match):
                 return self._run_command(command, answer, options)
         if match:
@@ -130,7 +129,7 @@ class Answerer:
         answer.kind, answer.closes = "command", match.action in _CLOSING
         if match.action == REPEAT:
             answer.asks = answer.query.answers
-            yield from map(Clause, self._history.last_reply or split(line(Line.NOTHING_SAID, self._language)))
+            yield from map(Clause, self._history.last_reply or split(self._locale.say("nothing_said")))
             return
         name = STOP_RINGING if match.action == STOP else match.action
         if name == NEVER_MIND or (name == STOP_RINGING and not self._can_ring):
@@ -155,11 +154,11 @@ class Answerer:
         is_filler = shape_of(answer.query.text) == Shape.FILLER
         if self._memory and not is_filler and (facts := self._memory.recall(answer.query.text)):
             answer.kind = "command"
-            return line(Line.RECALLED, self._language).format(facts[0])
+            return self._locale.say("recalled", fact=facts[0])
         answer.kind = "hint"
         if is_filler:
             return ""
         if time.monotonic() - self._hinted_at >= HINT_EVERY_S:
-            return hint(self._language)
+            return self._locale.say("hint")
         # An open microphone also hears talk that is not meant for it.
-        return "" if self._listen_mode == "open" else line(Line.UNKNOWN, self._language)
+        return "" if self._listen_mode == "open" else self._locale.say("unknown")

@@ -1,51 +1,25 @@
 """The fixed things that the device says, and the first words of replies to commands."""
 
 from collections.abc import Callable, Iterator
-from enum import StrEnum
 
 from device.answer.speech.clauses import split
 from device.locales import Language, definitions, get_locale
 from device.messages.listening import Phrase
 
 OPENERS = tuple(definitions("TIME_OPENER"))
-
-
-class Line(StrEnum):
-    """What an answer may say of itself."""
-
-    DONE = "done"
-    FAILED = "failed"
-    TOO_SLOW = "timed_out"
-    UNSURE = "unconfirmed"
-    NO_HOME = "no_home_assistant"
-    NOTHING_SAID = "nothing_said"
-    RECALLED = "recalled"
-    UNKNOWN = "unknown"
-    DECLINED = "declined"
+LONGEST_FIRST = 16  # characters; the rest of a longer clause is not made in time, and the reply would stutter
 
 
 def phrase(which: Phrase, language: Language) -> str:
     return get_locale(language).say(which.name.lower())
 
 
-def line(which: Line, language: Language) -> str:
-    return get_locale(language).say(which, fact="{}")
-
-
-def hint(language: Language) -> str:
-    """What the device can do with no LLM."""
-    return get_locale(language).say("hint")
-
-
 def fixed_texts(language: Language) -> frozenset[str]:
     """What the phrase cache keeps: the phrases, and the clauses that replies often open with."""
-    openers = (
-        word + mark for words, marks in definitions("REPLY_OPENERS") for word in words for mark in marks
-    )
-    return frozenset([*(phrase(which, language) for which in Phrase), *split(hint(language)), *openers])
-
-
-LONGEST_FIRST = 16  # characters; the rest of a longer clause is not made in time, and the reply would stutter
+    texts = [*(phrase(which, language) for which in Phrase), *split(get_locale(language).say("hint"))]
+    for words, marks in definitions("REPLY_OPENERS"):
+        texts += [word + mark for word in words for mark in marks]
+    return frozenset(texts)
 
 
 def with_opener(clauses: Iterator[str], is_command: Callable[[], bool]) -> Iterator[str]:

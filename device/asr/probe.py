@@ -8,18 +8,18 @@ import numpy as np
 from device.asr.base import Recogniser, Transcript
 from device.audio import espeak
 from device.audio.convert import Resampler, to_samples
+from device.locales import get_locale
 from device.messages.base import PER_MS, RATE
 from device.messages.errors import Fault, ServiceError
 from device.settings.schema import Language
 
-_SAMPLES = {"en": "What time is it?", "zh": "现在几点了？"}
 MARGIN_S = 3.0  # the audio comes faster than it could be spoken
 
 
 def _speech(language: Language) -> bytes:
     """Silence will do where espeak-ng is missing."""
     try:
-        pcm, rate = espeak.say(_SAMPLES[language], espeak.options(language))
+        pcm, rate = espeak.say(get_locale(language).say("sample_question"), espeak.options(language))
     except ServiceError:
         return bytes(2 * RATE)
     floats = np.frombuffer(pcm, np.int16).astype(np.float32)

@@ -4,17 +4,15 @@ import io
 import subprocess
 import wave
 
-from device.locales import Language
+from device.locales import Language, get_locale
 from device.messages.errors import Fault, ServiceError
 
-# Plain "cmn" reads most characters as English words.
-VOICES = {"en": "en-us", "zh": "cmn-latn-pinyin"}
 WORDS_A_MINUTE = 175
 TIMEOUT_S = 5.0
 
 
 def options(language: Language, speed: float = 1.0) -> list[str]:
-    return ["-v", VOICES[language], "-s", str(round(WORDS_A_MINUTE * speed))]
+    return ["-v", get_locale(language).espeak_voice, "-s", str(round(WORDS_A_MINUTE * speed))]
 
 
 def say(text: str, options: list[str]) -> tuple[bytes, int]:

@@ -7,18 +7,10 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from device.cli.output import print_json, table
+from device.locales import get_locale
 from device.settings.load import Loaded
 from device.system.models.store import ModelStore, needed
 
-QUESTIONS = {
-    "en": (
-        "What time is it?",
-        "What's the date today?",
-        "Set the volume to sixty percent.",
-        "What's the volume?",
-    ),
-    "zh": ("现在几点了？", "今天几号？", "音量多少？"),
-}
 STAGES = {"end_to_text": "text", "text_to_token": "answer", "token_to_audio": "voice"}
 
 
@@ -34,8 +26,9 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
 
     settings = loaded.settings
     ModelStore(settings.models).ensure(needed(settings))
+    questions = get_locale(settings.device.language).messages["demo"]
     with closing(voice_for(settings)) as voice:
-        clips = {text: render(voice, text, RATE) // 2 for text in QUESTIONS[settings.device.language]}
+        clips = {text: render(voice, text, RATE) // 2 for text in questions}
     turns = []
     with tempfile.TemporaryDirectory(prefix="earshot-") as scratch:
         settings = replace(settings, device=replace(settings.device, state_dir=scratch))

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from device.answer.intents.grammar import Grammar
-from device.answer.transcript.confidence import spoken_part
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of, spoken_part
 from device.cli.output import plain
 from device.core.policy import WAITS_MS
 from device.messages.errors import UsageError

@@ -37,6 +37,7 @@ class Locale(ABC):
     han = False  # whether it is written in Chinese characters
     space = " "  # between words, and between sentences
     recogniser: str  # the default local model
+    piper_voice = ""  # the default local voice; with none, espeak-ng speaks
     espeak_voice: str
     azure_voice: str
     weekdays: tuple[str, ...]  # from Monday
@@ -50,6 +51,10 @@ class Locale(ABC):
 
     def module(self, name: str) -> ModuleType:
         return import_module(f"{__name__}.{self.code}.{name}")
+
+    @cached_property
+    def words(self) -> ModuleType:
+        return self.module("words")
 
     @cached_property
     def messages(self) -> dict[str, Any]:
@@ -123,7 +128,7 @@ def all_locales() -> list[Locale]:
 @cache
 def locale_of_script(han: bool) -> Locale:
     """The locale for a text that is, or is not, in Chinese characters."""
-    return next(locale for locale in map(get_locale, LANGUAGES) if locale.han == han)
+    return next(locale for locale in all_locales() if locale.han == han)
 
 
 def vocabulary(words: str) -> frozenset[str]:
@@ -132,8 +137,7 @@ def vocabulary(words: str) -> frozenset[str]:
 
 @cache
 def definitions(name: str) -> list[Any]:
-    modules = (locale.module("words") for locale in all_locales())
-    return [getattr(module, name) for module in modules if hasattr(module, name)]
+    return [getattr(locale.words, name) for locale in all_locales() if hasattr(locale.words, name)]
 
 
 @cache

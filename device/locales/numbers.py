@@ -77,7 +77,7 @@ def _amount(text: str) -> float | None:
 def read_duration(words: Sequence[str]) -> int | None:
     """Seconds, from "an hour and a half" or "3 hours and 10 minutes"."""
     text = joined([word.replace("⁄", "/") for word in words])
-    part = re.compile(locale_of_script(han=not text.isascii()).module("words").DURATION_PART)
+    part = re.compile(locale_of_script(han=not text.isascii()).words.DURATION_PART)
     at, total, last_unit = 0, 0.0, None
     while at < len(text):
         found = part.match(text, at)

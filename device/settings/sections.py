@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from device.locales import Language
+from device.locales import DEFAULT_LANGUAGE, Language
 from device.settings.providers import AsrName, LlmName, TtsName
 
 Seconds = Annotated[float, Meta(gt=0, le=600)]
@@ -123,5 +123,7 @@ class TtsSettings(TtsProvider, frozen=True):
     @property
     def ends_in_piper(self) -> bool:
         """Whether the default Piper voice is added to the fallbacks."""
-        english = (t for t in (self, *self.voices, *self.fallback) if t.languages != ("zh",))
-        return self.local_fallback and all(table.provider != "piper" for table in english)
+        tables = (t for t in (self, *self.voices, *self.fallback) if t.provider == "piper")
+        return self.local_fallback and all(
+            t.languages and DEFAULT_LANGUAGE not in t.languages for t in tables
+        )

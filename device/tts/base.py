@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
 
+from device.locales import LANGUAGES, locale_of_script
 from device.settings.schema import Language
 from device.system.net.cancel import Cancel
 
 HAN = "\u3400-\u9fff\uf900-\ufaff〇"
-_CHINESE_MARKS = "，。！？；：、"
+_FULL_WIDTH_MARKS = "，。！？；：、"
 _TAG = re.compile(r" ?\[[a-z_]+\]")  # as `Speakable` writes them
 _LATIN_WORD = re.compile(r"[A-Za-z][A-Za-z']+")
-HAN_RUN = re.compile(f"([{HAN}](?:[{HAN}{_CHINESE_MARKS}0-9]*[{HAN}{_CHINESE_MARKS}])?)")
+HAN_RUN = re.compile(f"([{HAN}](?:[{HAN}{_FULL_WIDTH_MARKS}0-9]*[{HAN}{_FULL_WIDTH_MARKS}])?)")
 CLEAR_MAJORITY = 3
 
 
@@ -38,18 +39,17 @@ def after_letters(text: str, count: int) -> int:
 def language_of(text: str, context: Language) -> Language:
     """Digits, and a mixture with no clear majority, take the language of the context."""
     text = without_tags(text)
-    chinese = len(re.findall(f"[{HAN}]", text)) or any(mark in text for mark in _CHINESE_MARKS)
-    english = len(_LATIN_WORD.findall(text))
-    if chinese > CLEAR_MAJORITY * english:
-        return "zh"
-    return "en" if english > CLEAR_MAJORITY * chinese else context
+    han = len(re.findall(f"[{HAN}]", text)) or any(mark in text for mark in _FULL_WIDTH_MARKS)
+    latin = len(_LATIN_WORD.findall(text))
+    is_clear = max(han, latin) > CLEAR_MAJORITY * min(han, latin)
+    return locale_of_script(han=han > latin).code if is_clear else context
 
 
 def languages_in_name(voice: str) -> tuple[Language, ...]:
     """From a name such as zh_CN-huayan-medium. A voice of any third language gets the Latin script."""
     if not re.match(r"[a-z]{2,3}[-_][A-Z]{2}-", voice):
         return ()
-    return ("zh",) if voice.startswith("zh") else ("en",)
+    return (voice[:2] if voice[:2] in LANGUAGES else locale_of_script(han=False).code,)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Voice(ABC):
 
     identity: str  # differs whenever the sound would; the key of the phrase cache, so it holds no secret
     local = False  # it needs no network
-    languages: tuple[Language, ...] = ("en", "zh")
+    languages: tuple[Language, ...] = LANGUAGES
     streams = False  # its `SynthesisSession.stream` takes fragments of any size
     takes_tags = False  # it performs [laugh]
     crossfade_ms: int | None = None  # set if its clauses come with silence around them, to be joined

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from importlib import import_module
-from typing import get_args
 
 from msgspec.structs import replace
 
+from device.locales import LANGUAGES, get_locale
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.providers import TTS
 from device.settings.schema import Language, Settings
@@ -25,7 +25,6 @@ from device.tts.providers.espeak import EspeakVoice
 from device.tts.router import VoiceRouter
 
 SHARE = 0.4  # of turn.first_audio_timeout_s, for a voice that has a fallback
-_SAMPLES = {"en": "Hello there.", "zh": "你好。"}
 PROBE_TIMEOUT_S = 10.0
 
 
@@ -107,7 +106,7 @@ def voice_with_fallbacks(settings: Settings) -> VoiceRouter:
         listed = [first[0], *rest] if first else []
         return FallbackChain([*listed, espeak] if tts.local_fallback or not listed else listed)
 
-    return VoiceRouter({one: chain(one) for one in get_args(Language)}, settings.device.language)
+    return VoiceRouter({one: chain(one) for one in LANGUAGES}, settings.device.language)
 
 
 def _provider(
@@ -148,7 +147,8 @@ def probe(voice: Voice, home: Language, section: str) -> float:
     timer = start_timer(PROBE_TIMEOUT_S, cancel.fire)
     began = time.monotonic()
     try:
-        for chunk in voice.speak(_SAMPLES[home if home in voice.languages else voice.languages[0]], cancel):
+        locale = get_locale(home if home in voice.languages else voice.languages[0])
+        for chunk in voice.speak(locale.say("sample_speech"), cancel):
             if first_s is None and any(chunk.pcm):
                 first_s = time.monotonic() - began
     except Cancelled:

@@ -8,6 +8,8 @@ from math import inf
 from typing import TypeVar
 
 from device.audio.jitter_buffer import is_audible
+from device.locales import get_locale, locale_of_script
+from device.locales.written import after_clause
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.schema import Language
 from device.system.net.cancel import Cancel
@@ -23,7 +25,6 @@ from device.tts.base import (
     without_tags,
 )
 from device.tts.crossfade import Crossfader
-from device.tts.spelling import after_clause
 
 T = TypeVar("T", bound=ReplyText | AudioChunk)
 
@@ -109,12 +110,14 @@ class RoutedSession(SynthesisSession):
     def speak(self, text: str) -> Iterator[AudioChunk]:
         self.follow(text)
         language = self._router.latest = self._language
-        text = after_clause(text, self._before, language)
-        voice, chinese = self._chosen[language].service, self._chosen["zh"].service
+        text = after_clause(text, self._before, get_locale(language))
+        voice, han = self._chosen[language].service, locale_of_script(han=True).code
         # An English voice would skip a Chinese word, or call each character "Chinese letter".
-        parts = [text] if voice is chinese or "zh" in voice.languages else HAN_RUN.split(text)
+        parts = (
+            [text] if voice is self._chosen[han].service or han in voice.languages else HAN_RUN.split(text)
+        )
         for place, part in enumerate(parts):
-            yield from self._say("zh" if place % 2 else language, part)
+            yield from self._say(han if place % 2 else language, part)
 
     def stream(self, texts: Iterable[str]) -> Iterator[ReplyText | AudioChunk]:
         if not self.streams:

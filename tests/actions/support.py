@@ -46,8 +46,8 @@ class House:
             self.published.append((topic, json.loads(payload), retain))
         return self.online
 
-    def do(self, action, door=Source.SPEECH, /, **args):
-        return self.it.actions.run(action, args, door)
+    def do(self, action, source=Source.SPEECH, /, **args):
+        return self.it.actions.run(action, args, source)
 
     def change(self, **fields):
         """Returns what rings afterwards."""

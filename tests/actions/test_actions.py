@@ -70,7 +70,7 @@ def test_a_step_stays_in_range_and_never_silences(start, direction, end):
 
 
 @pytest.mark.parametrize(
-    ("name", "args", "door", "named"),
+    ("name", "args", "source", "named"),
     [
         ("reboot\x1b" + "x" * 999, {}, Source.LLM, "get_time"),
         ("set_volume", {"level": 5}, Source.BUTTON, "button"),
@@ -83,10 +83,10 @@ def test_a_step_stays_in_range_and_never_silences(start, direction, end):
         ("get_time", {"city": "Tokyo"}, Source.LLM, "city"),
     ],
 )
-def test_a_wrong_call_says_why_and_changes_nothing(name, args, door, named):
+def test_a_wrong_call_says_why_and_changes_nothing(name, args, source, named):
     knob = Knob()
     with pytest.raises(EarshotError, match=named) as raised:
-        actions(knob=knob).run(name, args, door)
+        actions(knob=knob).run(name, args, source)
     assert knob.level == 50
     assert str(raised.value).isprintable() and len(str(raised.value)) < 300
 

@@ -5,12 +5,12 @@ import pytest
 
 from device.actions.base import HouseholdHooks
 from device.actions.household import Household
-from device.answer.phrases import Line, hint, line
 from device.answer.tools.actions import MOST_RUNNING
+from device.locales import get_locale
 from device.messages.errors import Cancelled, UsageError
 from tests.answer.support import Knob, settings_of
 
-FAILED, UNSURE = line(Line.FAILED, "en"), line(Line.UNSURE, "en")
+FAILED, UNSURE = get_locale("en").say("failed"), get_locale("en").say("unconfirmed")
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_failing_command_is_spoken_of(speaker, language):
 
     one = speaker(device={"language": language})
     one.actions.extra["save"] = fail
-    assert one.ask("do save").replace(" ", "") == line(Line.FAILED, language).replace(" ", "")
+    assert one.ask("do save").replace(" ", "") == get_locale(language).say("failed").replace(" ", "")
 
 
 def test_a_bug_in_an_action_is_not_hidden(speaker):
@@ -91,7 +91,7 @@ def test_what_leaves_the_microphone_open(speaker, llm):
 
 def test_repeat_says_all_of_an_interrupted_reply(speaker, llm):
     one, whole = speaker(llm, llm={"history_turns": 0}), "Paris is the capital. It lies on the Seine."
-    assert one.ask("do repeat") == line(Line.NOTHING_SAID, "en")
+    assert one.ask("do repeat") == get_locale("en").say("nothing_said")
     llm.script.append(whole)
     one.ask("Tell me about Paris", heard="Paris is")
     one.ask("stop")
@@ -102,14 +102,14 @@ def test_without_an_llm_the_hint_is_given_once_and_not_for_a_murmur(speaker):
     one = speaker()
     assert one.ask("um") == ""
     one.ask("Who wrote Emma?", heard="")
-    assert [one.ask("Who wrote Emma?"), one.ask("Who wrote Emma?")] == [hint("en"), ""]
+    assert [one.ask("Who wrote Emma?"), one.ask("Who wrote Emma?")] == [get_locale("en").say("hint"), ""]
 
 
 def test_without_an_llm_a_fact_answers_before_the_hint(speaker, household):
     household.memory.remember("the keys are in the drawer", told=True)
     one = speaker(facts=household.memory)
     assert one.ask("Where are the keys?") == "You told me: the keys are in the drawer"
-    assert one.ask("Where is Rome?") == hint("en")
+    assert one.ask("Where is Rome?") == get_locale("en").say("hint")
 
 
 def test_erasing_everything_takes_the_facts_and_the_history_from_the_prompt(speaker, household, hooks, llm):
@@ -126,5 +126,8 @@ def test_erasing_everything_takes_the_facts_and_the_history_from_the_prompt(spea
 @pytest.mark.parametrize("mode", ["wake", "button"])
 def test_whoever_woke_it_gets_a_short_answer_in_place_of_the_hint_again(speaker, mode):
     one = speaker(listen={"mode": mode})
-    assert [one.ask("Who wrote Emma?") for _ in range(2)] == [hint("en"), line(Line.UNKNOWN, "en")]
+    assert [one.ask("Who wrote Emma?") for _ in range(2)] == [
+        get_locale("en").say("hint"),
+        get_locale("en").say("unknown"),
+    ]
     assert one.ask("um") == ""

@@ -3,24 +3,26 @@ import re
 import pytest
 
 from device.answer.intents.grammar import Grammar
-from device.answer.llm.prompt import system_prompt
-from device.answer.phrases import Line, hint, line, phrase
+from device.answer.phrases import phrase
 from device.answer.text import HAN
+from device.locales import get_locale
 from device.messages.listening import Phrase
 
 pytestmark = pytest.mark.parametrize("language", ["en", "zh"])
+REPLIES = ("done", "failed", "timed_out", "unconfirmed", "no_home_assistant")
+REPLIES += ("nothing_said", "recalled", "unknown", "declined")
 
 
 def fixed_speech(language):
     return [
-        hint(language),
-        *(line(which, language) for which in Line),
+        get_locale(language).say("hint"),
+        *(get_locale(language).messages[name] for name in REPLIES),
         *(phrase(which, language) for which in Phrase),
     ]
 
 
 def test_each_phrase_is_its_own_and_in_the_language(language):
-    texts = [*fixed_speech(language), system_prompt(language)]
+    texts = [*fixed_speech(language), get_locale(language).say("system_prompt")]
     assert len(set(texts)) == len(texts)
     assert all(bool(HAN.search(text)) == (language == "zh") for text in texts)
 

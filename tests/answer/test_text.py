@@ -1,7 +1,7 @@
 import pytest
 
 from device.answer.text import join, normalise
-from device.answer.transcript.self_speech import is_echo
+from device.answer.transcript import is_echo
 
 REPLY = "The capital of France is Paris, and the bus will stop by the river there."
 CHINESE = "今天北京天气晴朗，最高气温二十五度。"

@@ -8,8 +8,9 @@ import soundfile
 from rapidfuzz.distance import Levenshtein
 
 from device.asr.engines.whisper import Whisper
+from device.locales import get_locale
 from device.settings.load import load
-from device.system.models.store import CHINESE_RECOGNISER, ModelStore
+from device.system.models.store import ModelStore
 from device.system.workers.worker import Worker
 from tests.support.daemon import earshot
 
@@ -20,8 +21,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def folder():
     store = ModelStore(load().settings.models)
-    store.ensure([CHINESE_RECOGNISER])
-    return store.path(CHINESE_RECOGNISER)
+    store.ensure([get_locale("zh").recogniser])
+    return store.path(get_locale("zh").recogniser)
 
 
 @pytest.mark.skipif(not SPEECH.is_dir(), reason="no speech clips")

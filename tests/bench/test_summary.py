@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from device.answer.intents.grammar import Grammar
 from device.bench.page import page
-from device.bench.questions import SCRIPT, BenchQuestion, script
+from device.bench.questions import MIX, BenchQuestion, script
 from device.bench.report import waterfall
 from device.bench.summary import CHAIN, spread, summarise
 from device.bench.turns import BenchTurn, disarmed, judge
+from device.locales import LANGUAGES, get_locale
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Outcome, Part, Report
 from device.runtime.simulation import NothingHeard
@@ -34,10 +35,11 @@ def record(outcome, kind, heard="words", part=None, timings=None):
     return TurnRecord("id", report, kind, heard, "", part and DOWN)
 
 
-@pytest.mark.parametrize("language", SCRIPT)
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_only_the_commands_of_the_script_match_the_grammar(language):
     grammar = Grammar(language)
-    for kind, texts in SCRIPT[language].items():
+    for kind in MIX:
+        texts = get_locale(language).messages[f"bench_{kind}"]
         assert {grammar.match(text) is not None for text in texts} == {kind == "command"}, kind
     assert {kind for kind, _ in script(language, 20, with_llm=True)} == {"chat", "tool", "command"}
     assert [kind for kind, _ in script(language, 7, with_llm=False)] == ["command"] * 7

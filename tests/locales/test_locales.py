@@ -60,7 +60,7 @@ def test_each_word_list_that_the_code_names_exists():
 @each_language
 def test_each_word_list_is_used(language):
     """A misspelt name would otherwise be ignored."""
-    names = [name for name in vars(get_locale(language).module("words")) if re.match("[A-Z]", name)]
+    names = [name for name in vars(get_locale(language).words) if re.match("[A-Z]", name)]
     assert [name for name in names if not re.search(rf"(?<!\w){name}\b(?! \|?=)", SOURCE)] == []
 
 
@@ -69,7 +69,7 @@ def test_an_english_speaker_loads_only_the_chinese_words():
 import sys
 from device.answer.intents.grammar import Grammar
 from device.answer.intents.templates import load
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of
 from device.locales import get_locale
 assert Grammar("en").match("set a timer for five minutes") and shape_of("what is the", None)
 assert get_locale("en").spoken(get_locale("en").say("done"))

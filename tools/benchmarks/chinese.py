@@ -18,8 +18,9 @@ from rapidfuzz.distance import Levenshtein
 
 from device.answer.text import normalise
 from device.asr.engines.whisper import RATE, Whisper
+from device.locales import get_locale
 from device.settings.load import load
-from device.system.models.store import CHINESE_RECOGNISER, ModelStore
+from device.system.models.store import ModelStore
 
 COMMANDS = ("现在几点了", "今天星期几", "设置一个五分钟的计时器", "取消计时器", "声音大一点", "再说一遍")
 
@@ -48,8 +49,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     root = parser.parse_args().folder
     store = ModelStore(load().settings.models)
-    store.ensure([CHINESE_RECOGNISER])
-    model = Whisper(store.path(CHINESE_RECOGNISER))
+    store.ensure([get_locale("zh").recogniser])
+    model = Whisper(store.path(get_locale("zh").recogniser))
     for folder in sorted(root.glob("*-zh")):
         table = folder / "transcripts.tsv"
         said = dict(line.split("\t") for line in table.read_text().splitlines()) if table.exists() else {}

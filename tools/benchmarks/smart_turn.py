@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from device.answer.intents.grammar import Grammar
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of
 from device.asr.engines.moonshine import Moonshine
 from device.asr.providers.local import LocalRecogniser
 from device.asr.session import PRE_ROLL
@@ -22,10 +22,11 @@ from device.audio.ring_buffer import Samples
 from device.core.policy import WAITS_MS
 from device.hearing.detector import SpeechDetector
 from device.hearing.silero import FRAME, Silero
+from device.locales import get_locale
 from device.messages.base import PER_MS, RATE
 from device.messages.listening import Shape, Voiced
 from device.settings.load import load
-from device.system.models.store import RECOGNISER, VAD, ModelStore
+from device.system.models.store import VAD, ModelStore
 from device.system.workers.onnx import open_session
 
 PAUSE_MS = 200  # the shortest pause looked at, and how much of it Smart Turn hears
@@ -156,7 +157,7 @@ def main() -> None:
     for _ in range(3):
         smart_turn(np.random.default_rng(0).standard_normal(WINDOW, np.float32))
     peak, after = memory_mib()
-    moonshine, grammar = Moonshine(store.path(RECOGNISER)), Grammar("en")
+    moonshine, grammar = Moonshine(store.path(get_locale("en").recogniser)), Grammar("en")
 
     def english(audio: Floats) -> Shape:
         text = moonshine.transcribe(audio)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from device.answer.intents.free_text import suits_reminder
 from device.answer.intents.grammar import Grammar, Match
 from device.answer.text import HAN, words_of
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of
 from device.locales import definitions, locale_of_script, regex, rewrite, word_list
 from device.locales.numbers import read_duration
 from device.locales.times import read_clock
@@ -37,7 +37,7 @@ def with_text(reminder: Match, answer: str, grammar: Grammar) -> Match | None:
     if not words or is_yes(answer) or shape_of(text) == Shape.FILLER:
         return None
     has_time = bool(reminder.args.keys() & {"hour", "seconds"})
-    whole = grammar.match(locale_of_script(han=bool(HAN.search(text))).module("words").REMIND_ME.format(text))
+    whole = grammar.match(locale_of_script(han=bool(HAN.search(text))).words.REMIND_ME.format(text))
     if whole and whole.action == reminder.action:
         return None if has_time else whole
     fits = suits_reminder(words, reminder.args, before_time=False)

@@ -13,7 +13,7 @@ from device.answer.intents.custom_commands import CUSTOM, read_commands
 from device.answer.intents.matcher import Alignment, Matcher
 from device.answer.intents.templates import Lexicon, SentenceGraph, load
 from device.answer.text import HAN, located_words
-from device.answer.transcript.confidence import spoken_part
+from device.answer.transcript import spoken_part
 from device.locales import LANGUAGES, Language, get_locale, pattern, regex, word_list
 from device.locales.numbers import is_number
 

@@ -13,13 +13,13 @@ from device.answer.llm.prompt import Prompt
 from device.answer.llm.responder import HAND_OVER_TOOL
 from device.answer.tools.arguments import tool_named
 from device.answer.tools.home_assistant import HOME_TOOL, home_client
+from device.locales import get_locale
 from device.messages.errors import Caveat, Fault, ServiceError
 from device.settings.schema import Settings
 from device.system.net.cancel import Cancel
 
 LOAD_S = 60.0
 ENOUGH = 200  # characters of a reply; a model may ramble for longer than the doctor waits
-_QUESTIONS = {"en": "What time is it?", "zh": "现在几点？"}
 
 
 def probe(settings: Settings, section: str = "llm") -> str:
@@ -69,7 +69,7 @@ class _Probe:
         hand_over = bool(settings.llm.strong_model) and not strong
         others = [HOME_TOOL] * bool(settings.homeassistant.url) + [HAND_OVER_TOOL] * hand_over
         tools = [*household_tools(turned_off(settings)), *(tool.as_openai() for tool in others)]
-        return Answer(Query(0, _QUESTIONS[settings.device.language])), tools
+        return Answer(Query(0, get_locale(settings.device.language).say("sample_llm_question"))), tools
 
     def lacks_tools(self, strong: bool) -> bool:
         """After `ask`: whether it refused them, or its chat template leaves them out of the prompt."""

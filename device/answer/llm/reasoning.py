@@ -1,6 +1,9 @@
 """Takes a model's reasoning out of the text that it streams."""
 
 import re
+from itertools import chain
+
+from device.locales import definitions, regex, word_list
 
 _NAMES = ("think", "thinking", "thought", "reasoning", "analysis", "seed:think", "mm:think")
 _PAIRS = {f"<{name}>": f"</{name}>" for name in _NAMES} | {
@@ -19,13 +22,9 @@ _TAG = re.compile("|".join(map(re.escape, _TAGS)), re.IGNORECASE)
 _LONGEST_TAG = 32
 
 # How reasoning begins when the chat template has already written its opening tag.
-_FILLERS = re.compile(r"(?:(?:okay|ok|alright|hmm+|so|first|now)\b|好的?|嗯|首先|[\s,.，。…])*")
-_PART_FILLERS = ("okay", "alright", "hmm", "so", "first", "now", "首先")
-_OPENINGS = (
-    *("the user", "user ask", "user want", "user say", "we need to", "i need to figure", "let me think"),
-    *("let's see", "let me figure", "thinking process", "用户", "我现在需要", "我需要先", "让我想"),
-    *("analysisuser", "analysisthe", "analysiswe"),
-)
+_FILLERS = re.compile(rf"(?:{regex('REASONING_FILLER')}|[\s,.，。…])*")
+_PART_FILLERS = word_list("REASONING_FILLER_WORDS")
+_OPENINGS = (*chain(*definitions("REASONING_OPENINGS")), "analysisuser", "analysisthe", "analysiswe")
 
 
 class ReasoningStyle:

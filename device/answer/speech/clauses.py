@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from device.answer.speech.speakable import Speakable
 from device.answer.text import HAN
-from device.locales import vocabulary
+from device.locales import pattern, vocabulary, word_list
 
 # Lengths are in Latin letters. A Chinese character takes longer to say and counts as two.
 FIRST_LENGTH = 48
@@ -25,27 +25,11 @@ _MARK = re.compile(rf"(?:(?:\.(?: \.(?!\w))+|[.!?…。！？])+|[,;:，；：�
 _LEFT_OVER = re.compile(rf"[.!?…。！？,;:，；：—{_CLOSERS}]*")
 _LAST_WORD = re.compile(r"[A-Za-z0-9.@/°_-]*\Z")
 _NEXT_WORD = re.compile(r"\s*[\"'“‘(]*(\w*)(.?)", re.DOTALL)
-_ADDRESS_CUE = re.compile(r"\b(?:[Vv]isit|[Gg]o to|at|e?mail|website is|site is) [a-z0-9-]+\Z")
-_JOINT = re.compile(
-    r"(?<= )(?=(?:and|but|or|so|because|which|who|that|when|where|while|if|unless|although|since|until"
-    r"|in|on|at|for|with|without|from|to|by|about|after|before|during|between|through|into|as) )"
-    r"|(?=但是|而且|并且|因为|所以|如果|然后|或者|以及|不过|虽然|同时|为了|通过|可以|需要)"
-)
+_ADDRESS_CUE, _JOINT = pattern("BEFORE_A_WEB_ADDRESS"), pattern("CLAUSE_START")
 # A figure is read rightly only together with its unit, its sign and the word before it.
 _OUTSIDE_A_FIGURE = re.compile(r"(?<![\d$€£¥×÷=≈≤≥+–°²³%)-]) (?![IVXL]+\b)(?=[^\d$€£¥×÷=≈≤≥+–(-])")
 _IN_A_FIGURE = string.digits + string.ascii_letters + ".,:/~-–+×÷=$¥%°℃"
-
-# These stand before a name or an example, so they end no sentence.
-_TITLES = vocabulary("mr mrs ms dr prof mt rev gen sen rep gov capt lt sgt col vs e.g i.e cf approx n°")
-_ABBREVIATIONS = vocabulary(
-    "st jr sr co corp inc ltd etc ave rd blvd dept est ft lb lbs oz tsp tbsp hr hrs min sec sq pp "
-    "jan feb apr jun jul aug sep sept oct nov dec tue tues thu thurs fri fig vol ph"
-)
 _ADDRESS_STARTS = vocabulary("www example google wikipedia github amazon youtube node")
-_SENTENCE_OPENERS = vocabulary(
-    "a an the i it he she we they you this that these those there here how what when where who why "
-    "is are do does did can would if in but and so then however my your our his her their please"
-)
 
 
 def _fitting(text: str, length: int) -> int:
@@ -65,12 +49,12 @@ def _stop_ends_sentence(before: str, after: str, eager: bool) -> bool:
     assert found and following  # both match the empty string
     word, lower = found[0], found[0].lower()
     next_word, next_is_whole = following[1], bool(following[2])
-    if lower in _TITLES or (after[:1].isascii() and after[:1].isalnum()):
+    if lower in word_list("TITLES") or (after[:1].isascii() and after[:1].isalnum()):
         return False
     if word.isdigit() and len(word) < 3 and before.strip() == word and next_word and not eager:
         return False  # the number of an item in a list
-    if lower in _ABBREVIATIONS or re.fullmatch(r"(?:[A-Za-z]{1,2}\.)*[A-Za-z]", word):
-        opens = next_is_whole and following[2] != "." and next_word.lower() in _SENTENCE_OPENERS
+    if lower in word_list("ABBREVIATIONS") or re.fullmatch(r"(?:[A-Za-z]{1,2}\.)*[A-Za-z]", word):
+        opens = next_is_whole and following[2] != "." and next_word.lower() in word_list("SENTENCE_OPENERS")
         return (opens and next_word[0].isupper()) or bool(HAN.match(next_word))
     if next_word:
         return not next_word[0].islower() and not (lower == "no" and next_word.isdigit() and not eager)
@@ -176,7 +160,7 @@ class ClauseSplitter:
         if most == len(text):
             return 0
         spaces = [space.end() for space in _OUTSIDE_A_FIGURE.finditer(text, least, most + 2)]
-        cut = spaces[-1] if spaces else text.rfind("的", least, most) + 1
+        cut = spaces[-1] if spaces else max(text.rfind(c, least, most) for c in word_list("PARTICLES")) + 1
         return cut or len(text[:most].rstrip(_IN_A_FIGURE)) or most
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from device.locales import table
+
 MAX_HELD = 300  # characters of one command with its arguments
 _SYMBOLS = {
     "times": "×",
@@ -110,10 +112,8 @@ _CODE = re.compile(
 _GOES_ON = re.compile(r"[ \t#/)\]}].*|[a-z_].*[^.!?]|(?:FROM|WHERE|ORDER|GROUP|JOIN|VALUES) .*")
 
 # By label: whether the rest of its line is spoken. Calls have been taken out before, leaving a bare label.
-_LABELS = dict.fromkeys(
-    ("assistant:", "earshot:", "final answer:", "tool call:", "助手：", "✿function✿:"), True
-)
-_LABELS |= dict.fromkeys(("thought:", "observation:", "user:", "用户："), False)
+_LABELS = dict.fromkeys(("earshot:", "final answer:", "tool call:", "✿function✿:"), True)
+_LABELS |= {"thought:": False, "observation:": False} | table("ROLE_LABELS")
 _BARE_LABEL = re.compile(r"(?i)assistant|(?:function|tool|action):")
 
 

@@ -5,6 +5,8 @@ Text is taken one character at a time, so the way that it was split into tokens 
 
 import re
 
+from device.locales import regex
+
 MAX_HELD = 80  # characters that may wait to be told apart
 MAX_ADDRESS = 2000  # a link's address that has not closed by then was not one
 
@@ -33,13 +35,7 @@ _LINE_MARK_START = re.compile(
 _ITEM_NUMBER = re.compile(r"([0-9]{1,3})(?:[.)] |、|\.(?=[\u4e00-\u9fff*]))")
 
 # A stage direction: a few small words in brackets, or any that begin with a sound or a manner.
-_CUES = (
-    "laugh|chuckl|giggl|sigh|gasp|cough|groan|sniff|shush|clear|whisper|pause|breath|smil|excited|happy|sad"
-)
-_CUE = re.compile(
-    rf"\[(?i:(?:{_CUES})[a-z]*(?:[ _][a-z]+){{0,3}})\]"
-    r"|\[[\u4e00-\u9fff]{0,3}(?:笑|叹|咳|哭|停顿|轻声|低语|开心|惊讶)[\u4e00-\u9fff]{0,3}\]"
-)
+_CUE = re.compile(rf"\[{regex('STAGE_DIRECTION')}\]")
 _DIRECTION = re.compile(r"\[[a-z]{3,}(?:,?[ _-][a-z]+){0,3}\]|" + _CUE.pattern)
 _DIRECTION_START = re.compile(r"\[(?:[A-Za-z][A-Za-z ,_-]{0,40}|[\u4e00-\u9fff]{1,8})?\]?")
 # Those that some voice can perform are passed on, as one word. The other voices drop them.

@@ -10,8 +10,8 @@ from typing import Any
 from device.actions.base import Source
 from device.actions.dialogue import Confirmation, FinalRefusal
 from device.actions.registry import ActionRegistry
-from device.answer.phrases import Line, line
 from device.answer.tools.base import Tool, ToolResult, tool_wait
+from device.locales import get_locale
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
 from device.system.net.cancel import Cancel
@@ -26,7 +26,8 @@ class ActionTools:
     """Runs the device's actions within a deadline, for an LLM or for a spoken command."""
 
     def __init__(self, settings: Settings, actions: ActionRegistry) -> None:
-        self._actions, self._language, self._wait_s = actions, settings.device.language, tool_wait(settings)
+        self._actions, self._wait_s = actions, tool_wait(settings)
+        self._locale = get_locale(settings.device.language)
         self._slots = threading.Semaphore(MOST_RUNNING)
 
     def tools(self) -> list[Tool]:
@@ -59,7 +60,7 @@ class ActionTools:
         start_thread("action", work, critical=False)
         if not wait([done], self._wait_s).done:
             log.warning("An action took over %g s. See llm.tool_timeout_s.", self._wait_s)
-            which = Line.UNSURE if self._actions.has_effect(name) else Line.TOO_SLOW
+            which = "unconfirmed" if self._actions.has_effect(name) else "timed_out"
             return self.failure("it timed out, and may have happened.", which, final=True)
         try:
             return ToolResult(str(done.result() or "Done."), done.result())  # the speech keeps its subclass
@@ -68,5 +69,5 @@ class ActionTools:
                 log.warning("The command %s failed with %s.", name, type(error).__name__)
             return self.failure(str(error))
 
-    def failure(self, error: str, say: Line = Line.FAILED, final: bool = False) -> ToolResult:
-        return ToolResult(f"Error: {error}", line(say, self._language), failed=True, final=final)
+    def failure(self, error: str, say: str = "failed", final: bool = False) -> ToolResult:
+        return ToolResult(f"Error: {error}", self._locale.say(say), failed=True, final=final)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from device.answer.text import words_of
+from device.locales import regex, table
 from device.locales.numbers import read_duration
 from device.messages.bounds import check_nesting
 
@@ -18,8 +19,7 @@ WRAPPERS = ("arguments", "parameters", "args", "params", "input", "tool_input", 
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _TOKEN = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|(?<!\w)'(?:\\.|[^'\\])*'|[{}\[\]()]""")
-_UNITS = {"h": 3600, "m": 60, "s": 1, "小时": 3600, "分钟": 60, "秒": 1}
-_UNIT = r"h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?|小时|分钟|秒"
+_UNIT, _UNITS = regex("LLM_TIME_UNIT"), {"h": 3600, "m": 60, "s": 1} | table("TIME_UNITS")
 _SPAN = re.compile(rf"(\d{{1,6}}(?:\.\d+)?) ?({_UNIT})(?![a-z])")
 _UNIT_KEY = re.compile(r"(?:\w+_)?(hours|minutes|mins|seconds|secs)")
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?)?")

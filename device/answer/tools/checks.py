@@ -7,13 +7,11 @@ from typing import Any
 from device.answer.intents.free_text import names_a_day
 from device.answer.llm.model import CompletionEnd, ModelItem, Signal
 from device.answer.text import words_of
+from device.locales import pattern, regex, rewrite
 from device.locales.times import take_days, without_repeat
 
-_ADMITS_FAILURE = re.compile(
-    r"(?i)sorry|apolog|unfortunately|n['’]t (?!worry|forget)\w|\bno (?!problem|worries|need)\w+\W"
-    r"|\b(?:not|nothing|cannot|unable|only|fail\w*|error|wrong|full)\W"
-    r"|[?？]|抱歉|无法|失败|出错|未能|没有|没能|不[能行了到支]|只能"
-)
+_DATED = ("set_alarm", "set_reminder")
+_ADMITS_FAILURE = re.compile(f"(?i)[?？]|{regex('ADMITS_FAILURE')}")
 _SENTENCE_END = re.compile(r"[.!]\s|[。！\n]")
 
 
@@ -32,18 +30,13 @@ def without_false_claim(items: Iterator[ModelItem]) -> Iterator[ModelItem]:
                 yield held
 
 
-_DATED = ("set_alarm", "set_reminder")
-_ASKS_FOR_ONE = re.compile("(?i)remind|alarm|wake|提醒|闹钟|叫醒?我")
-_TONIGHT = re.compile("tonight|今[早晚夜]")  # its small hours are tomorrow's, so it settles no date
-
-
 def with_days_said(tool: str, args: dict[str, Any], question: str, earlier: str) -> dict[str, Any]:
     """Adds the days in the request for the action to check, and `unsure` where they cannot be checked."""
     if tool not in _DATED:
         return args
-    is_whole = _ASKS_FOR_ONE.search(question) or names_a_day(words_of(question))
+    is_whole = pattern("ASKS_TO_SCHEDULE").search(question) or names_a_day(words_of(question))
     request = question if is_whole else f"{earlier} {question}"  # it may answer "At what time?"
-    request = re.sub("明(?=[早晚])", "明天", _TONIGHT.sub(" ", request.lower()))
+    request = rewrite("DAYS_IN_A_REQUEST", request.lower())
     said, rest = take_days(without_repeat(request, args.get("repeat")))
     is_made_up = not said and str(args.get("day", "")).lower() not in ("", "today", "tomorrow")
     unsure = is_made_up or names_a_day(words_of(rest))

@@ -12,10 +12,11 @@ from typing import Any
 import msgspec
 
 from device.answer.llm.history import LONGEST_QUESTION, Answer
-from device.answer.phrases import Line, line, phrase
+from device.answer.phrases import phrase
 from device.answer.stream import AnswerItem, Marker, ToolRequest, clauses_of
 from device.answer.text import normalise
 from device.answer.tools.base import Tool, ToolResult, longest_wait, tool_wait
+from device.locales import get_locale
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.messages.listening import Phrase
 from device.settings.schema import Settings
@@ -184,13 +185,13 @@ class HomeAssistantAgent:
     def __init__(
         self, settings: Settings, client: HomeAssistantClient, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._client, self._clock, self._language = client, clock, settings.device.language
+        self._client, self._clock, self._locale = client, clock, get_locale(settings.device.language)
         self._is_responder = settings.llm.provider == "homeassistant"
         self._wait_s = longest_wait(settings) if self._is_responder else tool_wait(settings)
         self._idle_s = min(CONVERSATION_S, settings.llm.history_idle_s)
         own = settings.homeassistant
         fields = {
-            "language": own.language or _LANGUAGES[self._language],
+            "language": own.language or _LANGUAGES[self._locale.code],
             "agent_id": own.agent_id,
             "device_id": own.device_id,
             "satellite_id": own.satellite_id,
@@ -213,7 +214,7 @@ class HomeAssistantAgent:
     def call(self, name: str, args: dict[str, Any], cancel: Cancel) -> ToolResult:
         command = args.get("command")
         if not isinstance(command, str) or not normalise(command):
-            speech = line(Line.FAILED, self._language)
+            speech = self._locale.say("failed")
             return ToolResult("Error: command must be a sentence.", speech, failed=True)
         return self.tell(command[:LONGEST_QUESTION], cancel)
 
@@ -242,13 +243,13 @@ class HomeAssistantAgent:
         conversation.clear()
         if reply.conversation_id:
             conversation[reply.conversation_id] = self._clock()
-        wordless = Line.FAILED if reply.response.response_type == "error" else Line.DONE
-        words = reply.words[:LONGEST_REPLY] or line(wordless, self._language)
+        wordless = "failed" if reply.response.response_type == "error" else "done"
+        words = reply.words[:LONGEST_REPLY] or self._locale.say(wordless)
         return ToolResult(words, words, final=True, expects_reply=reply.continue_conversation)
 
     def _apology(self, error: ServiceError) -> str:
         if isinstance(error, Unconfirmed):
-            return line(Line.UNSURE, self._language)
+            return self._locale.say("unconfirmed")
         if error.fault == Fault.KEY_REFUSED:
-            return phrase(Phrase.KEY_REFUSED, self._language)
-        return line(Line.NO_HOME, self._language)
+            return phrase(Phrase.KEY_REFUSED, self._locale.code)
+        return self._locale.say("no_home_assistant")

@@ -10,6 +10,7 @@ from device import __version__
 from device.asr.base import Capabilities, Recogniser, RecognitionStream, Transcript, extend, join
 from device.asr.streams import SocketStream
 from device.audio.convert import wav
+from device.locales import get_locale
 from device.messages.base import RATE
 from device.messages.errors import Fault, UsageError
 from device.settings.sections import AsrProvider
@@ -20,7 +21,6 @@ from device.system.net.websocket import Closed, WebSocket
 
 PATH = "/speech/recognition/conversation/cognitiveservices/v1"
 TICKS_PER_S = 10_000_000
-_LOCALES = {"en": "en-US", "zh": "zh-CN"}
 _CLOSE_FAULTS = {1002: Fault.BAD_REQUEST, 1007: Fault.BAD_REQUEST, 4429: Fault.RATE_LIMITED}
 _WORDLESS = ("NoMatch", "InitialSilenceTimeout", "BabbleTimeout", "EndOfDictation")
 _STATUS_FAULTS = {
@@ -117,7 +117,7 @@ class AzureRecogniser(Recogniser):
         # A custom model has a locale of its own, so Microsoft's SDK sends one or the other.
         in_url = dict(parse_qsl(endpoint.query))
         model = config.settings.model
-        ours = {"cid": model} if model or "cid" in in_url else {"language": _LOCALES[config.language]}
+        ours = {"cid": model} if model or "cid" in in_url else {"language": get_locale(config.language).tag}
         self._query = urlencode(ours | in_url | {"format": "simple"})
 
     def open(self) -> RecognitionStream:

@@ -11,6 +11,7 @@ from device.backends.base import Backend, BackendCapabilities, BackendContext, R
 from device.backends.cascade.asr_controller import AsrController
 from device.backends.cascade.reply_controller import ReplyController
 from device.backends.cascade.transcripts import TranscriptAnalyser, grammar_for
+from device.locales import get_locale
 from device.messages.base import Command
 from device.messages.listening import Phrase
 from device.messages.replying import Part
@@ -61,8 +62,8 @@ class Cascade(Backend):
     def prefetch(self, idle: Callable[[], bool]) -> None:
         """Synthesise the fixed phrases, and download the fallbacks' models."""
         language = self._settings.device.language
-        openers = [opener for opener in OPENERS if opener.isascii() == (language == "en")]
-        work = ([*openers, *(phrase(which, language) for which in Phrase)], idle, self._closing)
+        opener = get_locale(language).words.TIME_OPENER
+        work = ([opener, *(phrase(which, language) for which in Phrase)], idle, self._closing)
         start_thread("phrases", self._voice.make_ahead, *work, critical=False)
         if ModelStore(self._settings.models).lacking(for_fallbacks(self._settings)):
             start_thread("reserve", prefetch_fallbacks, self._settings, self._closing.wait, critical=False)

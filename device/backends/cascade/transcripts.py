@@ -5,9 +5,7 @@ from collections.abc import Callable
 from device.actions.household import turned_off
 from device.answer.intents.grammar import NEVER_MIND, STOP, Grammar, Match, as_a_guess
 from device.answer.text import normalise
-from device.answer.transcript.confidence import continues, spoken_part, trust_in
-from device.answer.transcript.end_of_turn import shape_of
-from device.answer.transcript.self_speech import is_echo, strip_wake_word
+from device.answer.transcript import continues, is_echo, shape_of, spoken_part, strip_wake_word, trust_in
 from device.asr.base import Transcript, join
 from device.backends.base import TextStore
 from device.messages.listening import Heard, Listen

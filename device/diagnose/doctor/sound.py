@@ -22,12 +22,12 @@ from device.diagnose.doctor.checks import (
 )
 from device.diagnose.doctor.recording import Channel, check_signal, muted
 from device.diagnose.machine import Machine
+from device.locales import get_locale
 from device.settings.schema import Settings
 
 Ask = Callable[[str, Document], Document]  # reaches `CardTests.answer`
 RECOGNISER_S = 3.0  # of the time left, this much is reserved for recognition
 LOOPBACK_S = 5.0
-_QUESTIONS = {"en": "what time is it?", "zh": "现在几点了？"}
 
 
 class SoundChecks:
@@ -91,7 +91,8 @@ class SoundChecks:
     def listen(self, tell: Callable[[str], None], deadline: float) -> list[Check]:
         def begin(look: Document) -> Document:
             word = Path(look["wake_word"]).stem.replace("_", " ")
-            phrase = ", ".join(filter(None, (word, _QUESTIONS[self._settings.device.language])))
+            question = get_locale(self._settings.device.language).say("sample_question").lower()
+            phrase = ", ".join(filter(None, (word, question)))
             seconds = max(1.0, min(LONGEST_LISTEN_S, deadline - time.monotonic() - RECOGNISER_S))
             tell(f'Speak now, within {seconds:.0f} s: "{phrase}"')
             return {"seconds": seconds}

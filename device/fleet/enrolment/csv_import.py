@@ -13,6 +13,7 @@ import chardet
 
 from device.fleet.enrolment.broker import ROLES
 from device.fleet.settings import from_pairs, vet
+from device.locales import pattern
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
 from device.settings.rules import MAX_NAME_CHARS, is_topic_level
@@ -31,7 +32,6 @@ _HEADINGS = {
     **dict.fromkeys(("groups", "group", "device_groups", "device.groups"), "groups"),
     **dict.fromkeys(("language", "device_language"), "device.language"),
 }
-_TOTALS = ("total", "totals", "subtotal", "grand total", "sum", "合计", "总计")
 _OURS = re.compile(r"fleet\.(keys|device_key)|mqtt\.(url|username|password.*|ca.*)")
 
 
@@ -210,7 +210,7 @@ def read_device_csv(path: Path, encoding: str | None = None) -> DeviceCsv:
         comment = cells and cells[0].startswith("#") and not re.match(r"#(\d|[A-Z/0]+[!?]?$)", cells[0])
         if comment or [_heading(cell) for cell in cells] == headings:
             continue
-        if filled[0].lower().rstrip(":") in _TOTALS:
+        if pattern("TOTALS_ROW").fullmatch(filled[0].lower().rstrip(":")):
             notes.append(f"Line {line} is taken for a row of totals, not a device.")
             continue
         try:

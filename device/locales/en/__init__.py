@@ -29,6 +29,7 @@ class English(Locale):
 
     tag = "en-US"
     recogniser = "moonshine-tiny-en"
+    piper_voice = "en_US-ljspeech-medium"
     espeak_voice = "en-us"
     azure_voice = "en-US-JennyNeural"
     weekdays = WEEKDAYS

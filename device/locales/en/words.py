@@ -218,7 +218,7 @@ PAST_TENSE = "was were"
 DECISIVE = f"on off up down {PAST_TENSE} {NEGATIONS}"
 SELDOM_SAID = "existing active scheduled step steps notch notches levels"
 
-# answer/transcript/
+# answer/transcript.py
 HESITATION = "u+[hm]+|e+r+m*"
 FILLER = (
     "u+[hm]+|e+r+m*|m+|m*h+m+|u*h+u+h*|a+h*|a+w+|o+h*|e+h+|a+h+a|(?:h+[aeo]+h*){2,}|ha+h?|heh|ugh|a+r+g+h"
@@ -249,11 +249,46 @@ HALLUCINATION = (
     r"|.{0,50}\bamara org\b.{0,20}|copyright [a-z ]{1,20} \d{4}|for more information visit www .{1,40}"
     r"|ご ?視 聴 ありがとうございま(?:した|す)|시청해 ?주셔서 감사합니다"
 )
+NOISE_WORDS = "you"
+BEFORE_A_WAKE_WORD = "hey hi ok okay oh um uh"
 NEVER_ALONE = "you the a i and it"
 CONNECTIVES = "and or but plus with without in on at for to from of by about because also than then instead"
 FUNCTION_WORDS = "a an the my me to for of in on at it"
 INTERRUPTIONS = "stop wait cancel quiet enough pause no never nevermind shut"
 FOLLOW_UP_QUESTION_WORDS = "what whats who whos where wheres when why how hows which"
+
+# answer/llm/, answer/speech/ and answer/tools/: reading what an LLM writes
+REASONING_FILLER = r"(?:okay|ok|alright|hmm+|so|first|now)\b"
+REASONING_FILLER_WORDS = "okay alright hmm so first now"
+REASONING_OPENINGS = (
+    *("the user", "user ask", "user want", "user say", "we need to", "i need to figure", "let me think"),
+    *("let's see", "let me figure", "thinking process"),
+)
+ROLE_LABELS = {"assistant:": True, "user:": False}  # whether the rest of the line is spoken
+STAGE_DIRECTION = (
+    "(?i:(?:laugh|chuckl|giggl|sigh|gasp|cough|groan|sniff|shush|clear|whisper|pause|breath|smil|excited"
+    "|happy|sad)[a-z]*(?:[ _][a-z]+){0,3})"
+)
+BEFORE_A_WEB_ADDRESS = r"\b(?:[Vv]isit|[Gg]o to|at|e?mail|website is|site is) [a-z0-9-]+\Z"
+CLAUSE_START = (
+    "(?<= )(?=(?:and|but|or|so|because|which|who|that|when|where|while|if|unless|although|since|until"
+    "|in|on|at|for|with|without|from|to|by|about|after|before|during|between|through|into|as) )"
+)
+TITLES = "mr mrs ms dr prof mt rev gen sen rep gov capt lt sgt col vs e.g i.e cf approx n°"  # end no sentence
+ABBREVIATIONS = """st jr sr co corp inc ltd etc ave rd blvd dept est ft lb lbs oz tsp tbsp hr hrs min sec sq
+    pp jan feb apr jun jul aug sep sept oct nov dec tue tues thu thurs fri fig vol ph"""
+SENTENCE_OPENERS = """a an the i it he she we they you this that these those there here how what when where
+    who why is are do does did can would if in but and so then however my your our his her their please"""
+LLM_TIME_UNIT = "h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?"
+ADMITS_FAILURE = (
+    r"sorry|apolog|unfortunately|n['’]t (?!worry|forget)\w|\bno (?!problem|worries|need)\w+\W"
+    r"|\b(?:not|nothing|cannot|unable|only|fail\w*|error|wrong|full)\W"
+)
+ASKS_TO_SCHEDULE = "(?i:remind|alarm|wake)"
+DAYS_IN_A_REQUEST = [("tonight", " ")]  # its small hours are tomorrow's, so it settles no date
+
+# fleet/enrolment/csv_import.py
+TOTALS_ROW = "totals?|subtotal|grand total|sum"
 
 # answer/phrases.py
 TIME_OPENER = "It's"

@@ -115,7 +115,7 @@ BEFORE_REMINDER_TEXT = [("^提醒我(?:一下)?", "")]
 BEFORE_REMINDER_TIME, AFTER_REMINDER_TIME = "(?:在 )?", "吧 "
 AFTER_A_DURATION = "(?:[之以] )?后 "
 
-# answer/transcript/
+# answer/transcript.py
 HESITATION = "[嗯呃]"
 FILLER = "[嗯呃哦噢喔啊哎唉诶嗳呀哟哇哈呵嘿嘻哼唔咳嚏对好额]"
 BACKCHANNEL = r"\b(?:[是好对] [的啊呀]|没 错|阿 嚏)\b"
@@ -132,6 +132,21 @@ CONNECTIVES = "和 跟 或 还 但 而 再 加 然 因 并"
 FUNCTION_WORDS = "的 了 把 我"
 INTERRUPTIONS = "停 等 别 闭"
 FOLLOW_UP_QUESTION_WORDS = "吗 呢 么 哪 谁 几"
+
+# answer/llm/, answer/speech/ and answer/tools/
+REASONING_FILLER, REASONING_FILLER_WORDS = "好的?|嗯|首先", "首先"
+REASONING_OPENINGS = ("用户", "我现在需要", "我需要先", "让我想")
+ROLE_LABELS = {"助手：": True, "用户：": False}
+STAGE_DIRECTION = r"[\u4e00-\u9fff]{0,3}(?:笑|叹|咳|哭|停顿|轻声|低语|开心|惊讶)[\u4e00-\u9fff]{0,3}"
+CLAUSE_START = "(?=但是|而且|并且|因为|所以|如果|然后|或者|以及|不过|虽然|同时|为了|通过|可以|需要)"
+PARTICLES = "的"  # a clause with no better place is cut after one
+LLM_TIME_UNIT = "小时|分钟|秒"
+ADMITS_FAILURE = "抱歉|无法|失败|出错|未能|没有|没能|不[能行了到支]|只能"
+ASKS_TO_SCHEDULE = "提醒|闹钟|叫醒?我"
+DAYS_IN_A_REQUEST = [("今[早晚夜]", " "), ("明(?=[早晚])", "明天")]
+
+# fleet/enrolment/csv_import.py
+TOTALS_ROW = "合计|总计"
 
 # answer/phrases.py
 TIME_OPENER = "现在是"

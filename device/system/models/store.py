@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from device.locales import DEFAULT_LANGUAGE, get_locale
 from device.messages.errors import EarshotError, UsageError
 from device.settings.convert import nearest
 from device.settings.schema import ModelSettings, Settings
@@ -48,9 +49,7 @@ class StderrProgress:
 
 
 VAD = "silero-vad"
-RECOGNISER = "moonshine-tiny-en"
-CHINESE_RECOGNISER = "whisper-base"
-DEFAULT_VOICE = "en_US-ljspeech-medium"
+DEFAULT_VOICE = get_locale(DEFAULT_LANGUAGE).piper_voice
 LOCK_TIMEOUT_S = 1800.0
 STAMP_NAME, STAMP_VERSION = ".verified", 1
 
@@ -86,7 +85,7 @@ def local_recogniser(settings: Settings, table: AsrProvider | None = None) -> st
         return written
     if written and written.lower() in recognisers():
         return written.lower()
-    return CHINESE_RECOGNISER if settings.device.language == "zh" else RECOGNISER
+    return get_locale(settings.device.language).recogniser
 
 
 def recognisers() -> list[str]:

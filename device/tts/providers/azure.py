@@ -9,8 +9,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from msgspec import structs
 
+from device.locales import get_locale
 from device.messages.errors import UsageError
-from device.settings.schema import Language
 from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint, ProviderConfig
@@ -21,7 +21,6 @@ from device.tts.pcm_body import Pcm, PcmFormat
 from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
 
 PATH = "/cognitiveservices/websocket/v1"
-VOICES: dict[Language, str] = {"en": "en-US-JennyNeural", "zh": "zh-CN-XiaoxiaoNeural"}
 RATES = {8000: "8khz", 16000: "16khz", 22050: "22050hz", 24000: "24khz", 44100: "44100hz", 48000: "48khz"}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CONFIG = json.dumps({"context": {"system": {"name": "earshot"}, "os": {"platform": "Linux"}}})
@@ -77,7 +76,7 @@ class AzureVoice(SocketVoice[WebSocket]):
 
     def say(self, session: SocketSession[WebSocket], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         settings, request_id = self.settings, uuid.uuid4().hex
-        voice = settings.voice or VOICES[language_of(watchdog.text, self._language)]
+        voice = settings.voice or get_locale(language_of(watchdog.text, self._language)).azure_voice
         document = ssml(watchdog.text, voice, settings.speed, settings.style)
 
         def read(socket: WebSocket) -> AzureMessage:

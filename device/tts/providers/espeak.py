@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from device.audio import espeak
+from device.locales import get_locale
 from device.settings.schema import Language
 from device.system.net.cancel import Cancel
 from device.tts.base import AudioChunk, Voice, letters
-from device.tts.spelling import spoken
 
 
 class EspeakVoice(Voice):
@@ -21,5 +21,5 @@ class EspeakVoice(Voice):
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         cancel.check()
-        if letters(text := spoken(text, self.languages[0])):
+        if letters(text := get_locale(self.languages[0]).spoken(text)):
             yield AudioChunk(*espeak.say(text, self._options))

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from device.locales import DEFAULT_LANGUAGE, LANGUAGES, get_locale
 from device.messages.errors import UsageError
 from device.settings.schema import Language
 from device.system.net.cancel import Cancel
 from device.system.workers.worker import Worker
 from device.tts.base import AudioChunk, Voice, letters
-from device.tts.spelling import spoken
 
 CLAUSE_TIMEOUT_S = 30.0
 LONGEST_PIECE = 90  # characters; Piper's memory grows with what it reads at once
@@ -34,9 +34,8 @@ def _language(config_file: Path) -> Language | None:
     try:
         config = json.loads(config_file.read_bytes())
         names = (config.get("language", {}).get("code", ""), config.get("espeak", {}).get("voice", ""))
-        if any(name.startswith(("zh", "cmn")) for name in names):
-            return "zh"
-        return "en" if any(name.startswith("en") for name in names) else None
+        codes = {name.replace("cmn", "zh")[:2] for name in names}  # espeak-ng calls Mandarin "cmn"
+        return max(codes.intersection(LANGUAGES), default=None)
     except (OSError, ValueError, AttributeError):
         fix = "Fetch it again; `earshot models pull` repairs a built-in voice."
         raise UsageError(f"{config_file} is not the JSON of a Piper voice.", fix) from None
@@ -50,7 +49,7 @@ class PiperVoice(Voice):
     def __init__(self, model: Path, speed: float = 1.0) -> None:
         self.identity = f"piper {model.name} {model.stat().st_size} {speed}"
         self._language = _language(Path(f"{model}.json"))
-        self.languages = (self._language or "en",)
+        self.languages = (self._language or DEFAULT_LANGUAGE,)
         self._worker = Worker("The Piper voice", "device.tts.providers.piper_child", str(model), str(speed))
 
     def start(self) -> None:
@@ -58,7 +57,7 @@ class PiperVoice(Voice):
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
         cancel.check()
-        if self._language and not letters(text := spoken(text, self._language)):
+        if self._language and not letters(text := get_locale(self._language).spoken(text)):
             return
         for piece in pieces(text):
             result, pcm = self._worker.call({"text": piece}, b"", CLAUSE_TIMEOUT_S)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from device.locales import LANGUAGES, get_locale
 from device.settings.sections import TtsProvider
 from device.system.net.cancel import Cancel
 from device.system.net.endpoint import ProviderConfig
@@ -13,7 +14,6 @@ from device.system.net.protocols.wyoming import WyomingConnection, WyomingEvent
 from device.tts.base import AudioChunk, language_of, languages_in_name
 from device.tts.pcm_body import Pcm, PcmFormat
 from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice
-from device.tts.spelling import spoken
 
 EXAMPLE = "tcp://HOST:10200"
 _FIGURE = re.compile(r"[0-9¼-¾]|\b[IVX]{2,}\b")
@@ -29,7 +29,7 @@ class WyomingVoice(SocketVoice[WyomingConnection]):
         self.crossfade_ms = settings.crossfade_ms
         self.languages = languages_in_name(settings.voice) or (config.language,)
         # Most such servers run Piper. A voice of a third language must not be given English words.
-        self._spells = not languages_in_name(settings.voice) or settings.voice.startswith(("en", "zh"))
+        self._spells = not languages_in_name(settings.voice) or settings.voice.startswith(LANGUAGES)
 
     def _connect(self, cancel: Cancel) -> WyomingConnection:
         return WyomingConnection(self.endpoint, cancel)
@@ -37,9 +37,8 @@ class WyomingVoice(SocketVoice[WyomingConnection]):
     def say(self, session: SocketSession[WyomingConnection], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         data: dict[str, Any] = {"text": watchdog.text}
         if self._spells and _FIGURE.search(watchdog.text):
-            data["text"] = (
-                spoken(watchdog.text, language_of(watchdog.text, self.languages[0])) or watchdog.text
-            )
+            locale = get_locale(language_of(watchdog.text, self.languages[0]))
+            data["text"] = locale.spoken(watchdog.text) or watchdog.text
         if self.settings.voice:
             data["voice"] = {"name": self.settings.voice}
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from device.actions.registry import household_tools
 from device.answer.llm.reasoning import ReasoningFilter, ReasoningStyle
 from device.answer.llm.text_calls import TextCallParser
-from device.answer.phrases import Line, line
 from device.answer.tools.arguments import read_arguments, tool_named
+from device.locales import get_locale
 from device.messages.errors import Fault
 from tests.system.net.support import fails
 from tools.emulators import Call, Reply
 
 SCHEMAS = {tool["function"]["name"]: tool["function"]["parameters"] for tool in household_tools(frozenset())}
-FAILED = line(Line.FAILED, "en")
+FAILED = get_locale("en").say("failed")
 JSON = '{"name": "set_timer", "arguments": {"seconds": 300}}'
 FORMS = {
     "llama": '{"name": "set_timer", "parameters": {"seconds": 300}}',

@@ -9,9 +9,9 @@ from device.answer.llm.model import LanguageModel
 from device.answer.llm.probe import probe
 from device.answer.llm.prompt import Prompt
 from device.answer.llm.responder import HAND_OVER, MOST_TOOL_ROUNDS, LlmResponder
-from device.answer.phrases import Line, line
 from device.answer.tools.actions import ActionTools
 from device.answer.tools.base import Tool, ToolResult
+from device.locales import get_locale
 from device.messages.errors import Cancelled, Fault
 from device.system.net.cancel import Cancel
 from tests.answer.support import clauses_in, settings_of
@@ -19,7 +19,7 @@ from tests.system.net.support import fails
 from tools.emulators import Call, Reply
 
 QUIETER = Call("set_volume", '{"level": 20}')
-FAILED, UNSURE = line(Line.FAILED, "en"), line(Line.UNSURE, "en")
+FAILED, UNSURE = get_locale("en").say("failed"), get_locale("en").say("unconfirmed")
 
 
 def texts(body):

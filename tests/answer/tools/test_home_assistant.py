@@ -6,8 +6,8 @@ import pytest
 
 from device.answer.llm.history import Answer, Query
 from device.answer.llm.probe import probe, probe_home
-from device.answer.phrases import Line, line
 from device.answer.tools.home_assistant import HOME, HomeAssistantAgent, home_client
+from device.locales import get_locale
 from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
 from device.system.net.cancel import Cancel
 from tests.answer.support import clauses_in, settings_of
@@ -15,7 +15,7 @@ from tests.system.net.support import KEY, fails, http, raw_server, replies
 from tools.emulators import Call, Reply, wait_until
 from tools.emulators.homeassistant import HomeAssistant, Says
 
-UNSURE = line(Line.UNSURE, "en")
+UNSURE = get_locale("en").say("unconfirmed")
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_conversation_expires(home):
     ("says", "spoken"),
     [
         (Says("No such lamp.", error="no_valid_targets"), "No such lamp."),
-        (Says(error="unknown"), line(Line.FAILED, "en")),
+        (Says(error="unknown"), get_locale("en").say("failed")),
         (Says(), "Done."),
         (Says(hang_up=True), UNSURE),
         (Says(status=504), UNSURE),
@@ -131,7 +131,7 @@ def test_as_a_tool_its_absence_is_spoken_of(speaker, llm):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         one = speaker(llm, homeassistant={"url": f"http://127.0.0.1:{deaf.getsockname()[1]}", "api_key": KEY})
-        assert one.ask("It is dark") == line(Line.NO_HOME, "en")
+        assert one.ask("It is dark") == get_locale("en").say("no_home_assistant")
     assert one.exchange.problem.fault is Fault.UNREACHABLE
 
 

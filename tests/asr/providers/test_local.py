@@ -12,9 +12,12 @@ from device.asr.providers.local import LocalRecogniser, WhisperRecogniser
 from device.asr.registry import local_kind, recogniser_from, unknown_models
 from device.backends.cascade import MOONSHINE_CHILD
 from device.cli.main import main
+from device.locales import get_locale
 from device.messages.errors import UsageError
 from device.settings.load import load
-from device.system.models.store import RECOGNISER, ModelStore, for_fallbacks, needed
+from device.system.models.store import ModelStore, for_fallbacks, needed
+
+RECOGNISER = get_locale("en").recogniser
 
 
 def settings_of(*overrides):

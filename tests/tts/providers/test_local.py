@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from device.answer.phrases import fixed_texts
-from device.audio.espeak import VOICES
+from device.locales import get_locale
 from device.messages.errors import Cancelled, Fault, UsageError
 from device.settings.schema import DeviceSettings, Settings
 from device.settings.sections import TtsSettings
@@ -17,7 +17,6 @@ from device.system.net.cancel import Cancel
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.providers.piper import PiperVoice, pieces
 from device.tts.registry import voice_for
-from device.tts.spelling import spoken
 from tests.system.net.support import fails
 from tests.tts.support import say
 
@@ -34,21 +33,21 @@ FIGURES = {
 
 @pytest.mark.parametrize(("figures", "words"), FIGURES.items())
 def test_figures_are_spelt_in_chinese(figures, words):
-    assert spoken(figures, "zh") == words
+    assert get_locale("zh").spoken(figures) == words
 
 
 @needs_espeak
 def test_clock_times_are_read_as_people_say_them():
-    spelt = spoken("10:05 AM, 7:00pm, 07:00, 15:00 or 9:01.", "en")
+    spelt = get_locale("en").spoken("10:05 AM, 7:00pm, 07:00, 15:00 or 9:01.")
     assert spelt == "10 oh 5 AM, 7 PM, 7 o'clock, 15 hundred or 9 oh 1."
-    assert spoken("10:30 or 1:02:03", "en") == "10 30 or 1 hour 2 minutes 3 seconds"
+    assert get_locale("en").spoken("10:30 or 1:02:03") == "10 30 or 1 hour 2 minutes 3 seconds"
     assert say(EspeakVoice("en"), "10:05") == say(EspeakVoice("en"), "10 oh 5")
 
 
 @needs_espeak
 def test_espeak_speaks_mandarin_throughout():
     def phonemes(text):
-        command = ["espeak-ng", "-q", "-x", "--stdin", "-v", VOICES["zh"]]
+        command = ["espeak-ng", "-q", "-x", "--stdin", "-v", get_locale("zh").espeak_voice]
         return subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout.decode()
 
     assert "s'a55n" in phonemes("三") and "(en)" in phonemes("50%")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of
 from device.messages.listening import Shape
 from tests.answer.support import GRAMMAR
 

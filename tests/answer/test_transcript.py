@@ -1,6 +1,6 @@
 import pytest
 
-from device.answer.transcript.confidence import spoken_part
+from device.answer.transcript import spoken_part
 from device.messages.listening import Shape
 from tests.backends.test_transcripts import read
 

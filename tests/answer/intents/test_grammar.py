@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP, Grammar
 from device.answer.intents.slots import SLOTS
 from device.answer.intents.templates import count, expand, load, parse
-from device.answer.transcript.end_of_turn import shape_of
+from device.answer.transcript import shape_of
 from device.messages.listening import Shape
 
 GRAMMARS = {language: Grammar(language) for language in ("en", "zh")}

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from device.answer.speech.clauses import ClauseSplitter, split
 from device.answer.speech.speakable import Speakable
+from device.locales import get_locale
 from device.system.net.cancel import Cancel
 from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
 from device.tts.base import Voice
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.router import VoiceRouter
-from device.tts.spelling import spoken
 
 # Plain numbers stay in digits for the English voice, which reads "19 84" as "nineteen eighty-four".
 ENGLISH = """
@@ -60,7 +60,7 @@ FORMS = [*rows(ENGLISH, "en"), *rows(CHINESE, "zh")]
 
 @pytest.mark.parametrize(("written", "read", "language"), FORMS)
 def test_written_forms_are_read_as_a_person_reads_them(written, read, language):
-    assert spoken(written, language) == read
+    assert get_locale(language).spoken(written) == read
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_written_forms_are_read_as_a_person_reads_them(written, read, language):
     ],
 )
 def test_what_only_looks_like_such_a_form_is_left_alone(text):
-    assert spoken(text, "en") == text
+    assert get_locale("en").spoken(text) == text
 
 
 class Listener(Voice):
@@ -88,7 +88,7 @@ class Listener(Voice):
         self.language, self.read = language, []
 
     def speak(self, text, cancel):
-        self.read.append(spoken(text, self.language))
+        self.read.append(get_locale(self.language).spoken(text))
         return iter(())
 
 
@@ -137,4 +137,6 @@ def test_a_voice_makes_no_sound_of_what_it_cannot_read():
 @given(st.lists(st.sampled_from([*"0129/-.:,$%°=+x^²½~ 年度I", "13", "2026", "code ", "May ", "m", "٣"])))
 def test_any_text_is_read_without_an_error(pieces):
     text = "".join(pieces)
-    assert spoken(text, "en").isprintable() and not any(map(str.isdigit, spoken(text, "zh")))
+    assert get_locale("en").spoken(text).isprintable() and not any(
+        map(str.isdigit, get_locale("zh").spoken(text))
+    )

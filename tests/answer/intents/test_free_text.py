@@ -8,8 +8,8 @@ from device.asr.base import Transcript
 from device.backends.base import TextStore
 from device.backends.cascade.transcripts import TranscriptAnalyser
 from device.messages.listening import Listen
+from tests.answer.intents.test_grammar import at, cases
 from tests.answer.support import GRAMMAR
-from tests.answer.test_grammar import at, cases
 
 REFUSED = {
     "all by a loose match": """castle all timers|cancel all the times|cancel all my gym alarms|取消所有的闹中

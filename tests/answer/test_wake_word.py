@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.answer.transcript.self_speech import strip_wake_word
+from device.answer.transcript import strip_wake_word
 
 WORDS = ["alexa", "okay_nabu", "hey_jarvis", "hey_mycroft"]
 
