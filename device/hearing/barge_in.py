@@ -22,11 +22,9 @@ HOP, BANDS = FRAME // 2, 40
 INPUTS = 3 * 2 * BANDS + 2
 STATE = (4, 1, 128)
 # The least score of a "stop": alone and taken for speech by the VAD too, alone, and among other words.
-POSSIBLE, LIKELY, SURE = 0.25, 0.75, 0.9
-WORD_FRAMES, LEAST_SPEECH_FRAMES = (
-    22,
-    5,
-)  # a door or a dog can score POSSIBLE, but seldom fools the VAD so long
+POSSIBLE, LIKELY, SURE = 0.3, 0.75, 0.9
+# A door or a dog can score POSSIBLE, but seldom fools the VAD so long.
+WORD_FRAMES, LEAST_SPEECH_FRAMES = 22, 5
 REST = 600 * PER_MS  # after a "stop", so that one word counts once
 PAUSE = 220 * PER_MS  # on both sides of a word that is said alone
 MOST_BEFORE, MOST_AFTER = 1200 * PER_MS, 400 * PER_MS  # of speech, for "okay, stop" and "stop it"

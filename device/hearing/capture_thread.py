@@ -56,7 +56,7 @@ class CaptureThread:
         self.stoppable = False  # set from any thread: a reply is under way, or something rings
         self._on_near_miss = on_near_miss
         self.on_frame: Callable[[float, float], None] | None = None  # the VAD's score and the wake word's
-        self.thread = RestartableThread("hearing", self._run, self._mend)
+        self.thread = RestartableThread("hearing", self._run, self._recover)
         self._near_misses, self._was_muted = NearMisses(), False
         self.wake_word = self.wake_check = None
         if settings.listen.mode == "wake":
@@ -69,7 +69,7 @@ class CaptureThread:
     def start(self) -> None:
         self.thread.start()
 
-    def _mend(self) -> None:
+    def _recover(self) -> None:
         """The blocks have waited, so nothing is lost but the models' state, which may be the cause."""
         self._vad.reset()
         self._barge_in.reset()
