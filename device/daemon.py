@@ -121,19 +121,19 @@ class Daemon(SpeakerHost):
             time.sleep(0.01)
         if mqtt:
             mqtt.link.go_online()
-        stack.callback(process.notify_stopping)
+        stack.callback(process.notify, "STOPPING=1")
 
     def _supervise(self, hung_up: Callable[[], bool]) -> str:
         """Returns the reason for ending."""
         speaker, mqtt, ready, attempts = self._speaker, self._mqtt, False, 0
-        process.notify_ready()  # even without a card: the boot and `systemctl restart` wait for this
+        process.notify("READY=1")  # even without a card: the boot and `systemctl restart` wait for this
         while not speaker.supervisor.gave_up:
             self._woken.clear()
             # A restart may revive a card that has stopped, but does not help if there never was one.
             searching = not self._card.streams and self._card.attempts > attempts
             attempts = self._card.attempts
             if speaker.supervise() or searching:
-                process.feed_watchdog()
+                process.notify("WATCHDOG=1")
             if not ready and (ready := speaker.hearing):
                 logs.announce_ready()
                 speaker.start_background_work()

@@ -15,13 +15,26 @@ import pyaudio
 
 from device.audio import priority
 from device.audio.card import Card, CardFormat, Ports
-from device.audio.devices import Way
-from device.audio.streams import CardStream, DuplexStreams
+from device.audio.devices import CardStream, DuplexStreams, Way
 from device.messages.errors import EarshotError
 from device.settings.schema import AudioSettings
 from device.system.workers.threads import start_thread
 
+log = logging.getLogger(__name__)
+
+
 FULL_SCALE = 32768
+
+STEP_MS, MOST_MS = 20, 60
+REPEAT_S = 60.0  # one dropout may be chance; a second this soon is a board that cannot keep up
+CALM_S = 1800.0
+
+STALL_S = 0.5  # callbacks give no error when a card goes; they just stop
+FIRST_CALLBACK_S = 3.0
+RETRY_S = 1.0
+CLOSE_S = 1.0
+MOST_UNCLOSED = 3  # then it is left to the watchdog
+LONGEST_LATENCY_S = 2.0
 
 
 class Dither:
@@ -37,11 +50,6 @@ class Dither:
         step = max(1, round(FULL_SCALE * 10 ** (self._settings.keep_awake_db / 20)))
         coins = np.frombuffer(os.urandom(len(block) // 2), np.int8)
         return np.where(coins < 0, -step, step).astype(np.int16).tobytes()
-
-
-STEP_MS, MOST_MS = 20, 60
-REPEAT_S = 60.0  # one dropout may be chance; a second this soon is a board that cannot keep up
-CALM_S = 1800.0
 
 
 class BlockSize:
@@ -66,16 +74,6 @@ class BlockSize:
         if self.ms != before:
             self._changed_at = now
         return self.ms != before
-
-
-log = logging.getLogger(__name__)
-
-STALL_S = 0.5  # callbacks give no error when a card goes; they just stop
-FIRST_CALLBACK_S = 3.0
-RETRY_S = 1.0
-CLOSE_S = 1.0
-MOST_UNCLOSED = 3  # then it is left to the watchdog
-LONGEST_LATENCY_S = 2.0
 
 
 def _adopt_thread() -> None:

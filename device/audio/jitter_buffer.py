@@ -78,7 +78,7 @@ class JitterBuffer:
         self._clauses: deque[_Clause] = deque()
         self._said = ""
         self._resampler: Resampler | None = None
-        self._finished = self._dropped = self._flowing = self._late = False
+        self.finished = self._dropped = self._flowing = self._late = False
         self._closed_to = 0  # the end of the last whole clause
         self._due: float | None = None  # the clause's next chunk, had it been played from its first
         self._behind_s = 0.0
@@ -152,7 +152,7 @@ class JitterBuffer:
                 self._written = keep
 
     def finish(self) -> None:
-        self._finished = True
+        self.finished = True
 
     def drop(self) -> None:
         with self._room:
@@ -179,12 +179,8 @@ class JitterBuffer:
         return (self._written - self._played) / self._rate
 
     @property
-    def finished(self) -> bool:
-        return self._finished
-
-    @property
     def done(self) -> bool:
-        return self._finished and self._played == self._written
+        return self.finished and self._played == self._written
 
     def read(self, count: int, stopping: bool = False) -> Floats | None:
         """Up to `count` samples, or None while waiting. Wherever the sound stops or starts, it fades."""
@@ -193,9 +189,8 @@ class JitterBuffer:
             if not held or self._dropped:
                 self._flowing = False
                 return None
-            if not self._flowing and (
-                stopping or not (whole or held > count + self._depth.seconds * self._rate)
-            ):
+            enough = whole or held > count + self._depth.seconds * self._rate
+            if not self._flowing and (stopping or not enough):
                 return None
             out = self._take(min(count, held))
             if not self._flowing:
@@ -237,14 +232,10 @@ class JitterBuffer:
             if not self._clauses or (clause := self._clauses[0]).start >= self._played:
                 return self._said
             # A clause that is still arriving is at least as long as brisk speech would make it.
-            length = (
-                clause.end or max(self._written, clause.start + len(clause.text) * self._rate // 18)
-            ) - clause.start
-            cut = (
-                len(clause.text)
-                if whole_clause
-                else len(clause.text) * (self._played - clause.start) // length
-            )
+            end = clause.end or max(self._written, clause.start + len(clause.text) * self._rate // 18)
+            cut = len(clause.text)
+            if not whole_clause:
+                cut = cut * (self._played - clause.start) // (end - clause.start)
             part = clause.text[:cut]
             if part.isascii() and clause.text[cut : cut + 1].isalnum():
                 part = part.rpartition(" ")[0]

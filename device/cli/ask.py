@@ -4,7 +4,7 @@ import argparse
 from contextlib import ExitStack
 from pathlib import Path
 
-from device.cli.output import print_json, table
+from device.cli.output import print_result, table
 from device.messages.errors import UsageError
 from device.settings.load import Loaded
 from device.settings.secrets import secrets
@@ -13,10 +13,9 @@ from device.system.models.store import ModelStore, needed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    formats = "a WAV, FLAC, MP3 or Ogg recording"
     question = parser.add_mutually_exclusive_group(required=True)
-    question.add_argument(
-        "file", nargs="?", type=Path, metavar="FILE", help="a WAV, FLAC, MP3 or Ogg recording"
-    )
+    question.add_argument("file", nargs="?", type=Path, metavar="FILE", help=formats)
     question.add_argument("--text", help="ask in writing")
     parser.add_argument("--out", type=Path, metavar="WAV", help="save the spoken reply")
 
@@ -37,23 +36,20 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     ModelStore(settings.models).ensure(needed(settings))
     with ExitStack() as stack:
         out = stack.enter_context(wav_writer(args.out, OUTPUT_RATE)) if args.out else None
-        rehearsal = Simulation(settings, hear=clip is not None)
+        simulation = Simulation(settings, hear=clip is not None)
         sound: list[bytes] = []
-        rehearsal.record(sound.append if out else None)
-        with rehearsal:
-            turn = (
-                rehearsal.type(args.text.encode(errors="ignore").decode())
-                if clip is None
-                else rehearsal.speak(clip)
-            )
+        simulation.record(sound.append if out else None)
+        with simulation:
+            if clip is None:
+                turn = simulation.type(args.text.encode(errors="ignore").decode())
+            else:
+                turn = simulation.speak(clip)
         if out:
             out.writeframes(b"".join(sound))
     error = {"error": turn.error.cause, "fix": turn.error.fix} if turn.error else {}
-    if not error and (problems := rehearsal.speaker.service_problems()):  # a fallback answered
+    if not error and (problems := simulation.speaker.service_problems()):  # a fallback answered
         error = {"warning": " ".join(message for _, message in problems)}
-    if args.json:
-        print_json(turn.document(words=True) | error)
-    else:
-        timings = [(name.replace("_", " "), f"{ms} ms") for name, ms in turn.report.timings_ms.items()]
-        print(table([("heard", turn.heard), ("reply", turn.reply or "-"), *error.items(), *timings]))
+    timings = [(name.replace("_", " "), f"{ms} ms") for name, ms in turn.report.timings_ms.items()]
+    rows = [("heard", turn.heard), ("reply", turn.reply or "-"), *error.items(), *timings]
+    print_result(args.json, turn.document(words=True) | error, table(rows))
     return 1 if turn.error else 0

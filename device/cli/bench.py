@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ from typing import Any
 from device.asr.registry import recogniser_from
 from device.backends.cascade import MOONSHINE_CHILD
 from device.bench.patience import PatienceRun
-from device.bench.questions import Recordings
-from device.bench.report import figure
-from device.bench.summary import heading
-from device.cli.output import print_json, progress, table
+from device.bench.questions import Recordings, made_up
+from device.bench.report import failures, figure, set_up, waterfall
+from device.bench.summary import TOTAL, heading, summarise
+from device.cli.output import print_result, progress, table
 from device.hearing.silero import Silero
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded, load
@@ -26,9 +25,11 @@ from device.system.board import logs
 from device.system.models.store import VAD, ModelStore, local_recogniser, needed
 from device.system.store.files import write_atomically
 
+TURNS, MOST_TURNS = 20, 1000
+INTERRUPTED = 130
+
 
 def _run_patience(folder: Path, settings: Settings, as_json: bool) -> int:
-
     recordings, store = Recordings(folder), ModelStore(settings.models)
     store.ensure(name for name in needed(settings) if name in (VAD, local_recogniser(settings)))
     notes, status = [], 0
@@ -47,38 +48,24 @@ def _run_patience(folder: Path, settings: Settings, as_json: bool) -> int:
                 break
     notes += [f"Skipped: {why}" for why in recordings.skipped]
     document = heading() | {"asr": settings.asr.provider, "notes": notes} | trial.results()
-    if as_json:
-        print_json(document)
-    else:
-        _show(document, settings.turn.patience)
+    print_result(as_json, document, _patience_tables(document, settings.turn.patience))
     return status
 
 
-def _show(document: dict[str, Any], in_use: str) -> None:
-
+def _patience_tables(document: dict[str, Any], in_use: str) -> str:
     rows, details = [("turn.patience", "cut off", "unheard", "wait median", "p95", "max, ms")], []
     for patience, result in document["patience"].items():
         median, p95, most = map(figure, result["wait_ms"].values())
         label = f"{patience} (in use)" if patience == in_use else patience
         cut = f"{len(result['cut_offs'])} of {document['recordings']}"
         rows.append((label, cut, str(len(result["unheard"])), median, p95, most))
-        details += [
-            (
-                patience,
-                f"{one['file']}: cut at {one['at_ms'] / 1000:.2f} s "
-                f'with {one["lost_ms"] / 1000:.2f} s to go, after "{one["heard"]}"',
-            )
-            for one in result["cut_offs"]
-        ]
+        for one in result["cut_offs"]:
+            when = f"cut at {one['at_ms'] / 1000:.2f} s with {one['lost_ms'] / 1000:.2f} s to go"
+            details.append((patience, f'{one["file"]}: {when}, after "{one["heard"]}"'))
         if result["unheard"]:
             details.append((patience, f"no words found in {', '.join(result['unheard'])}"))
-    print(
-        "\n\n".join(table(some) for some in (rows, details, [(note,) for note in document["notes"]]) if some)
-    )
-
-
-TURNS, MOST_TURNS = 20, 1000
-INTERRUPTED = 130
+    notes = [(note,) for note in document["notes"]]
+    return "\n\n".join(table(some) for some in (rows, details, notes) if some)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -94,9 +81,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     sides = {"A": loaded.settings}
-    if args.patience and (
-        args.turns is not None or args.clips or args.versus or args.versus_config or args.out
-    ):
+    for_speed = args.turns is not None or args.clips or args.versus or args.versus_config or args.out
+    if args.patience and for_speed:
         raise UsageError(
             "--patience does not go with --turns, --clips, --versus, --versus-config or --out.",
             "Run the two benches one after the other. To save this one, redirect --json.",
@@ -118,11 +104,6 @@ def _other_side(args: argparse.Namespace, first: Settings) -> Settings:
     if other.device.language != first.device.language:
         raise UsageError("Both sides hear the same clips, so they need one device.language.", "Run it twice.")
     return other
-
-
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(table([(line,)]))
 
 
 def _stem(out: Path | None) -> Path:
@@ -152,10 +133,6 @@ def _save(stem: Path, document: dict[str, Any]) -> bool:
 
 
 def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
-    from device.bench import report as words
-    from device.bench.questions import Recordings, made_up
-    from device.bench.report import waterfall
-    from device.bench.summary import TOTAL, summarise
     from device.bench.turns import disarmed, run_turns
 
     count = TURNS if args.turns is None else args.turns
@@ -191,10 +168,6 @@ def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
         status = INTERRUPTED
     document = summarise(sides, turns, notes)
     saved = _save(stem, document)
-    if args.json:
-        print_json(document)
-    else:
-        _print(words.set_up(document))
-        print(*waterfall(document), "", sep="\n")
-        _print(words.failures(document))
+    head, tail = ([table([(line,)]) for line in part(document)] for part in (set_up, failures))
+    print_result(args.json, document, *head, *waterfall(document), "", *tail)
     return status or int(not (saved and document["ok"]))

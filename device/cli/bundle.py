@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from device.cli import doctor
-from device.cli.output import print_json, table
+from device.cli.output import print_result, table
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
 from device.system.control import find_daemon, request
@@ -17,10 +17,9 @@ MOST_LOGS = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="FILE", help="a new .tar.gz file, or a folder for it")
-    parser.add_argument(
-        "--log", type=Path, metavar="FILE", action="append", default=[], help="a log to add to the journal's"
-    )
+    add = parser.add_argument
+    add("--out", type=Path, metavar="FILE", help="a new .tar.gz file, or a folder for it")
+    add("--log", type=Path, metavar="FILE", action="append", default=[], help="a log to add to the journal's")
     parser.epilog = (
         "It holds the doctor's findings, health, settings, logs, traces and versions. "
         "Keys, passwords, spoken words, audio and memories stay out."
@@ -60,11 +59,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     with suppress(KeyError, ValueError, OSError):  # so that whoever ran sudo can copy it off the device
         os.chown(path, int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"]), follow_symlinks=False)
     size = path.stat().st_size
-    if args.json:
-        print_json(
-            {"path": str(path), "bytes": size, "files": sorted(bundle.files), "left_out": bundle.left_out}
-        )
-    else:
-        rows = [("wrote", f"{path} ({-(-size // 1024)} KiB, {len(bundle.files)} files)")]
-        print(table(rows + [("left out", why) for why in bundle.left_out]))
+    document = {"path": str(path), "bytes": size, "files": sorted(bundle.files), "left_out": bundle.left_out}
+    rows = [("wrote", f"{path} ({-(-size // 1024)} KiB, {len(bundle.files)} files)")]
+    print_result(args.json, document, table(rows + [("left out", why) for why in bundle.left_out]))
     return 0

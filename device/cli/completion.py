@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from device.cli.main import COMMANDS
-from device.cli.output import print_json
+from device.cli.output import print_result
 from device.cli.parser import add_options, family
 
 
@@ -30,8 +30,5 @@ def run(args: argparse.Namespace) -> int:
         if action.type is Path or action.dest == "turn":
             vars(action)["complete"] = shtab.FILE
     script = shtab.complete(parser, args.shell)
-    if args.json:
-        print_json({"shell": args.shell, "script": script})
-    else:
-        print(script)
+    print_result(args.json, {"shell": args.shell, "script": script}, script)
     return 0

@@ -5,7 +5,7 @@ import json
 from itertools import groupby
 from typing import Any
 
-from device.cli.output import plain, print_json, progress
+from device.cli.output import plain, print_result, progress
 from device.settings.load import DEFAULT, Loaded
 from device.settings.retired import notices
 from device.settings.secrets import masked
@@ -26,15 +26,13 @@ def _check(loaded: Loaded, as_json: bool) -> None:
         check(loaded.settings)
     warnings = [f"{notice.cause} {notice.fix}" for notice in notices(loaded.settings)]
     warnings += unknown_models(loaded.settings)
-    if as_json:
-        print_json({"ok": True, "file": loaded.file and str(loaded.file), "warnings": warnings})
-    else:
-        print(plain(f"The settings are valid ({loaded.file or 'there is no settings file'})."))
-        for warning in warnings:
-            print(plain(f"Warning: {warning}"))
+    file = loaded.file and str(loaded.file)
+    lines = [f"The settings are valid ({file or 'there is no settings file'})."]
+    lines += (f"Warning: {warning}" for warning in warnings)
+    print_result(as_json, {"ok": True, "file": file, "warnings": warnings}, *map(plain, lines))
 
 
-def _show(values: dict[str, Any], sources: dict[str, str]) -> None:
+def _as_toml(values: dict[str, Any], sources: dict[str, str]) -> str:
     blocks = []
     for section, keys in groupby(values, lambda key: key.rpartition(".")[0]):
         lines = [f"[{section}]"]
@@ -42,7 +40,7 @@ def _show(values: dict[str, Any], sources: dict[str, str]) -> None:
             setting = f"{key.rpartition('.')[2]} = {json.dumps(values[key], ensure_ascii=False)}"
             lines.append(plain(f"{setting:<38}  # {sources[key]}"))
         blocks.append("\n".join(lines))
-    print("\n\n".join(blocks) or "Every setting has its default.")
+    return "\n\n".join(blocks) or "Every setting has its default."
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
@@ -54,9 +52,6 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     values = masked(loaded.settings)
     if args.changed:
         values = {key: value for key, value in values.items() if loaded.sources[key] != DEFAULT}
-    if not args.json:
-        _show(values, loaded.sources)
-        return 0
     nested: dict[str, Any] = {}
     for key, value in values.items():
         *parents, name = key.split(".")
@@ -65,5 +60,6 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
             table = table.setdefault(parent, {})
         table[name] = value
     sources = {key: loaded.sources[key] for key in values}
-    print_json({"file": loaded.file and str(loaded.file), "settings": nested, "sources": sources})
+    document = {"file": loaded.file and str(loaded.file), "settings": nested, "sources": sources}
+    print_result(args.json, document, _as_toml(values, sources))
     return 0

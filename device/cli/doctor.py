@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from typing import Any
 
-from device.cli.output import WIDTH, paint, print_json, progress, table
+from device.cli.output import WIDTH, paint, print_result, progress, table
 from device.settings.load import Loaded
 from device.system.control import find_daemon
 
@@ -14,12 +14,9 @@ _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--listen", action="store_true", help="follow one spoken phrase, and name the stage where it stops"
-    )
-    parser.add_argument(
-        "--loopback", action="store_true", help="play a sound; measure its level, delay and the echo removed"
-    )
+    add = parser.add_argument
+    add("--listen", action="store_true", help="follow one spoken phrase, and name the stage where it stops")
+    add("--loopback", action="store_true", help="play a sound; measure its level, delay and the echo removed")
     parser.epilog = (
         "Each configured service gets one small real request. With --listen or --loopback, only the sound "
         "is checked. It ends within 15 s, with status 1 if a check fails."
@@ -53,20 +50,18 @@ def render(checks: list[dict[str, str]]) -> str:
         lines += map(_fix, failed + warned)
     else:
         lines.append("\nNothing is wrong.")
-    # An address or a path that is wider than the terminal.
-    return "\n".join(
-        line[:WIDTH] + re.sub(f".{{1,{WIDTH - 6}}}", r"\n      \g<0>", line[WIDTH:])
-        if "`" not in line
-        else line
-        for line in "\n".join(lines).split("\n")
-    )
+    return "\n".join(map(_folded, "\n".join(lines).split("\n")))
+
+
+def _folded(line: str) -> str:
+    """Breaks an address or a path that is wider than the terminal, but never a command."""
+    if "`" in line:
+        return line
+    return line[:WIDTH] + re.sub(f".{{1,{WIDTH - 6}}}", r"\n      \g<0>", line[WIDTH:])
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     report = examine(loaded, tuple(name for name in ("listen", "loopback") if getattr(args, name)))
-    if args.json:
-        print_json(report)
-    else:
-        text = render(report["checks"])
-        print(re.sub(r"(?m)^(ok|warn|FAIL)\b", lambda word: paint(word[0], _COLOURS[word[0]]), text))
+    text = re.sub(r"(?m)^(ok|warn|FAIL)\b", lambda m: paint(m[0], _COLOURS[m[0]]), render(report["checks"]))
+    print_result(args.json, report, text)
     return 0 if report["ok"] else 1

@@ -92,8 +92,7 @@ def _dispatch(words: Sequence[str]) -> int:
         return int(done.code or 0)
     if name in _WRITERS or name == "completion":  # a wrong setting must not break every new shell
         return int(command.run(args))
-    status: int = command.run(args, load(args.config, args.set, read_files=name not in _KEYLESS))
-    return status
+    return int(command.run(args, load(args.config, args.set, read_files=name not in _KEYLESS)))
 
 
 def _report(error: EarshotError, as_json: bool) -> int:
@@ -118,9 +117,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python's last flush prints an error
+        # Otherwise Python's last flush prints an error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     return status
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from device.cli.output import plain, print_json
+from device.cli.output import plain, print_result
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
 from device.settings.schema import Settings
@@ -53,8 +53,6 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         said = request(state_dir, "act", {"name": name, "args": {}}, REQUEST_TIMEOUT_S)["said"]
     except NoDaemon:
         said = _directly(loaded.settings, state_dir, name)
-    if args.json:
-        print_json({"ok": True, "memories": said.splitlines()} if args.action == "list" else {"ok": True})
-    else:
-        print(*map(plain, said.splitlines() or ["Nothing is remembered."]), sep="\n")
+    document = {"ok": True, "memories": said.splitlines()} if args.action == "list" else {"ok": True}
+    print_result(args.json, document, *map(plain, said.splitlines() or ["Nothing is remembered."]))
     return 0

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from device.cli.output import plain, print_json, progress, table
+from device.cli.output import plain, print_result, progress, table
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
 from device.system.models.store import ModelStore, StderrProgress, for_fallbacks, needed
@@ -11,13 +11,11 @@ from device.system.models.store import ModelStore, StderrProgress, for_fallbacks
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
-    pull = actions.add_parser("pull", help="fetch the models that are missing or damaged")
-    pull.add_argument("names", nargs="*", metavar="NAME", help="by default, those that the settings need")
-    pull.add_argument("--all", action="store_true", help="every model in the list")
-    pull.add_argument("--from", dest="source", type=Path, metavar="DIR", help="copy from a folder, offline")
-    pull.add_argument(
-        "--quick", action="store_true", help="verify only files that have changed, and print no table"
-    )
+    add = actions.add_parser("pull", help="fetch the models that are missing or damaged").add_argument
+    add("names", nargs="*", metavar="NAME", help="by default, those that the settings need")
+    add("--all", action="store_true", help="every model in the list")
+    add("--from", dest="source", type=Path, metavar="DIR", help="copy from a folder, offline")
+    add("--quick", action="store_true", help="verify only files that have changed, and print no table")
     actions.add_parser("list", help="show every model, and verify those on disk")
 
 
@@ -27,8 +25,8 @@ def _state(store: ModelStore, name: str) -> str:
     return "damaged" if store.has_files(name) else "missing"
 
 
-def _pull_reserve(store: ModelStore, names: list[str], source: Path | None) -> dict[str, str]:
-    """The speaker works without them, so they fail no installation."""
+def _pull_fallbacks(store: ModelStore, names: list[str], source: Path | None) -> dict[str, str]:
+    """The speaker works without them, so a failure here is only a warning."""
     try:
         store.pull(names, StderrProgress(), source)
     except EarshotError as error:
@@ -39,7 +37,7 @@ def _pull_reserve(store: ModelStore, names: list[str], source: Path | None) -> d
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     store, wanted = ModelStore(loaded.settings.models), needed(loaded.settings)
-    reserve = for_fallbacks(loaded.settings)
+    fallbacks = for_fallbacks(loaded.settings)
     if args.action == "pull":
         names = list(store.manifest) if args.all else args.names or wanted
         store.pull(store.lacking(names) if args.quick else names, StderrProgress(), args.source)
@@ -47,30 +45,17 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
             return 0
         states = dict.fromkeys(names, "ok")
         if not (args.all or args.names or args.quick):  # a quick pull comes before a start
-            states |= _pull_reserve(store, reserve, args.source)
+            states |= _pull_fallbacks(store, fallbacks, args.source)
     else:
         states = {name: _state(store, name) for name in store.manifest}
-    wanted += reserve
-    models = [
-        {
-            "name": name,
-            "state": state,
-            "needed": name in wanted,
-            "bytes": store.manifest[name].size,
-            "licence": store.manifest[name].licence,
-        }
-        for name, state in states.items()
-    ]
-    if args.json:
-        print_json({"dir": str(store.folder), "models": models})
-    else:
-        rows = [("MODEL", "STATE", "NEEDED", "SIZE", "LICENCE")]
-        for name, state in states.items():
-            model = store.manifest[name]
-            rows.append(
-                (name, state, "yes" if name in wanted else "no", f"{model.size / 1e6:.0f} MB", model.licence)
-            )
-        print(table(rows), plain(f"Folder: {store.folder}"), sep="\n")
-        if any(states.get(name, "ok") != "ok" for name in wanted):
-            print("`earshot models pull` fetches what is needed.")
+    wanted += fallbacks
+    models, rows = [], [("MODEL", "STATE", "NEEDED", "SIZE", "LICENCE")]
+    for name, state in states.items():
+        size, licence, is_needed = store.manifest[name].size, store.manifest[name].licence, name in wanted
+        models.append({"name": name, "state": state, "needed": is_needed, "bytes": size, "licence": licence})
+        rows.append((name, state, "yes" if is_needed else "no", f"{size / 1e6:.0f} MB", licence))
+    lines = [table(rows), plain(f"Folder: {store.folder}")]
+    if any(states.get(name, "ok") != "ok" for name in wanted):
+        lines.append("`earshot models pull` fetches what is needed.")
+    print_result(args.json, {"dir": str(store.folder), "models": models}, *lines)
     return int("damaged" in states.values())

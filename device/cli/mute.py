@@ -2,7 +2,7 @@
 
 import argparse
 
-from device.cli.output import print_json
+from device.cli.output import print_result
 from device.settings.load import Loaded
 from device.system.control import find_daemon, request
 
@@ -14,8 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     result = request(find_daemon(loaded), "mute", {"on": args.state == "on"})
-    if args.json:
-        print_json(result)
-    else:
-        print("The microphone is muted." if result["muted"] else "The microphone is on.")
+    print_result(args.json, result, f"The microphone is {'muted' if result['muted'] else 'on'}.")
     return 0

@@ -28,6 +28,14 @@ def print_json(obj: object) -> None:
     print(text, flush=True)
 
 
+def print_result(as_json: bool, document: object, *lines: str) -> None:
+    """The document under --json, and otherwise the lines."""
+    if as_json:
+        print_json(document)
+    else:
+        print(*lines, sep="\n")
+
+
 def _columns(text: str) -> int:
     if text.isascii():
         return len(text)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from device.cli.output import print_json
+from device.cli.output import print_result
 from device.settings.load import Loaded
 from device.system.control import find_daemon, request
 
@@ -18,10 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     result = request(find_daemon(loaded), "reload", timeout_s=WAIT_S)
-    if args.json:
-        print_json(result)
-        return 0
     labels = {"applied": "In force now", "after_restart": "In force after a restart, when idle"}
     lines = [f"{label}: {', '.join(result[name])}" for name, label in labels.items() if result[name]]
-    print("\n".join(lines) or "Nothing has changed.")
+    print_result(args.json, result, *lines or ["Nothing has changed."])
     return 0

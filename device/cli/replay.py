@@ -15,18 +15,17 @@ from device.diagnose.tracing.store import listed
 from device.settings.load import Loaded
 
 _FRAMES = {"Voiced": "speech", "Quiet": "quiet", "Onset": "a sound"}
-# Places in the audio and on the clock: for --json.
+# Positions and times, which only --json shows.
 _HIDDEN = ("type", "position", "start", "end", "end_at", "covers", "at", "timings_ms", "silent_ms")
 _FRAME_MS = 32
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "turn", nargs="?", default="", metavar="TURN", help="an id or a trace file; the last turn if left out"
     )
-    parser.add_argument(
-        "--what-if", action="store_true", help="decide by the present settings and --set, not the recorded"
-    )
+    add("--what-if", action="store_true", help="decide by the present settings and --set, not the recorded")
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
@@ -38,10 +37,8 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         steps = msgspec.to_builtins(decisions)
         print_json({"turn": listed(trace.summary), "same": not differing, "whole": whole, "steps": steps})
     else:
-        print(heading(listed(trace.summary)), end="\n\n")
-        print(
-            *_lines(decisions, trace.summary.words.texts if trace.summary.words else {}), sep="\n", end="\n\n"
-        )
+        texts = trace.summary.words.texts if trace.summary.words else {}
+        print(heading(listed(trace.summary)), "", *_lines(decisions, texts), "", sep="\n")
         if not whole:
             print("The turn went on for longer than its trace.")
         if differing:
@@ -68,11 +65,8 @@ def _lines(decisions: Sequence[Decision], texts: dict[int, str]) -> Iterator[str
         for one in run:
             rows.append((f"{one.at_ms:>6}", "", _event(one.event, texts)))
             rows += [("", "->" if c in one.recorded else "+>", _describe(c, texts)) for c in one.commands]
-            rows += [
-                ("", "x>", f"{_describe(c, texts)} (no longer)")
-                for c in one.recorded
-                if c not in one.commands
-            ]
+            dropped = [command for command in one.recorded if command not in one.commands]
+            rows += [("", "x>", f"{_describe(c, texts)} (no longer)") for c in dropped]
             if one.state != state:
                 state = one.state
                 rows.append(("", "", f"[{state}]"))

@@ -16,7 +16,7 @@ from device.messages.errors import EarshotError
 from device.settings.load import Loaded, load
 from device.settings.secrets import secrets
 from device.system.board import logs
-from device.system.board import process as heap
+from device.system.board.process import limit_heap_growth
 from device.system.models.store import ModelStore, needed
 from device.system.workers.threads import start_timer
 
@@ -91,19 +91,19 @@ def _serve(args: argparse.Namespace, loaded: Loaded, hangups: _Hangups) -> bool:
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     settings, hangups = loaded.settings, _Hangups()
-    heap.limit_heap_growth()
+    limit_heap_growth()
     priority.raise_own()
     logs.set_up(settings.log.level, secrets(settings))
     logs.reserve_ready()
     if loaded.ignored:
         log.warning("%s", loaded.ignored)
     if args.or_demo:
-        from device.audio import streams
+        from device.audio import devices
         from device.cli import demo
 
         try:
-            streams.check(settings.audio, "input")
-            streams.check(settings.audio, "output")
+            devices.check(settings.audio, "input")
+            devices.check(settings.audio, "output")
         except EarshotError as error:
             complain(str(error))
             print("Without one, Earshot will talk to itself.\n", file=sys.stderr)

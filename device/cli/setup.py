@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from device.cli.output import plain, print_json, table
+from device.cli.output import plain, print_result, table
 from device.messages.errors import UsageError
 from device.settings import paths
 from device.settings.reading import read_text
@@ -90,15 +90,12 @@ def run(args: argparse.Namespace) -> int:
     elif not saved:
         notes = [f"{path} needs no change."]
     else:
-        after = (
-            "The service is restarting." if service.restart(path) else "If Earshot is running: earshot reload"
-        )
+        restarts = service.restart(path)
+        after = "The service is restarting." if restarts else "If Earshot is running: earshot reload"
         notes = [f"Saved {path}. {after}"]
     for key, source in draft.overridden(saved=not failed).items():
         notes.append(f"{key} is overridden by {source}, so your answer is not in force.")
-    if args.json:
-        print_json({"ok": not failed, "file": str(path), "saved": saved, "checks": checks, "notes": notes})
-    else:
-        rows = [(check["status"], check["name"], f"{check['detail']} {check['fix']}") for check in checks]
-        print(*([] if asking else [table(rows)]), *map(plain, notes), sep="\n")
+    document = {"ok": not failed, "file": str(path), "saved": saved, "checks": checks, "notes": notes}
+    rows = [(check["status"], check["name"], f"{check['detail']} {check['fix']}") for check in checks]
+    print_result(args.json, document, *([] if asking else [table(rows)]), *map(plain, notes))
     return int(failed)

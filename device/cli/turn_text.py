@@ -18,7 +18,6 @@ STAGES = {
 }
 BAR_COLUMNS = 46
 AUDIBLE_GAP_MS = 100
-_SERVED_BY = {"recognition": "asr", "model": "llm", "synthesis": "tts"}
 _COLOURS = {"answered": "green", "failed": "red", "near_miss": "yellow"}
 _UNANSWERED = {
     "no_command": "woken, but no words followed",
@@ -31,9 +30,12 @@ def outcome(turn: Turn, width: int = 0) -> str:
     return paint(name, _COLOURS.get(turn["outcome"], "")) + " " * (width - len(name))
 
 
+def _served(turn: Turn) -> dict[str, str]:
+    return {part: turn["providers"][part] for part in ("asr", "llm", "tts") if part in turn["providers"]}
+
+
 def providers(turn: Turn) -> str:
-    served = turn["providers"]
-    return ", ".join(f"{part} {plain(served[part])}" for part in _SERVED_BY.values() if part in served)
+    return ", ".join(f"{part} {plain(name)}" for part, name in _served(turn).items())
 
 
 def remark(turn: Turn) -> str:
@@ -70,9 +72,7 @@ def heading(turn: Turn, used: int = 0) -> str:
     if stages:
         after = "in" if "end_to_audio" in turn["timings_ms"] else "after"
         why = plain(turn["failure"]).replace("_", " ")
-        served = "/".join(
-            turn["providers"][part] for part in _SERVED_BY.values() if part in turn["providers"]
-        )
+        served = "/".join(_served(turn).values())
         rest = f" {after} {sum(stages.values())} ms" + (f" ({why or served})" if why or served else "")
     else:
         rest = f": {remark(turn)}".removesuffix(": ")

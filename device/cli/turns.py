@@ -6,9 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from device.cli.output import WIDTH, fit, paint, print_json, table
+from device.cli.output import WIDTH, fit, paint, print_result, table
 from device.cli.turn_text import STAGES, Turn, heading, outcome, providers, remark, waterfall
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing.format import Trace, parse, read
 from device.diagnose.tracing.store import TraceStore, listed
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
@@ -19,25 +19,24 @@ INDENT = 9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "turn", nargs="?", metavar="TURN", help="show this one in full: an id, or a trace file"
-    )
-    parser.add_argument("-n", "--last", type=int, default=10, metavar="N", help="list this many (10)")
-    parser.add_argument("--erase", action="store_true", help="erase every trace, with its words and audio")
+    add = parser.add_argument
+    add("turn", nargs="?", metavar="TURN", help="show this one in full: an id, or a trace file")
+    add("-n", "--last", type=int, default=10, metavar="N", help="list this many (10)")
+    add("--erase", action="store_true", help="erase every trace, with its words and audio")
 
 
-def fetch(loaded: Loaded, turn: str) -> traces.Trace:
+def fetch(loaded: Loaded, turn: str) -> Trace:
     """From a file, the daemon, or the folder of a daemon that has stopped."""
     if "/" in turn or "." in turn:
         if not Path(turn).is_file():
             raise UsageError(f"There is no file {turn[:200]}.", "Check the path.")
-        return traces.parse(traces.read(Path(turn)), turn)
+        return parse(read(Path(turn)), turn)
     state_dir, turn = find_daemon(loaded), turn.strip().lower()
     try:
         data = request(state_dir, "trace", {"id": turn}, REQUEST_TIMEOUT_S)["trace"].encode()
     except NoDaemon:
         data = TraceStore(state_dir).find(turn)
-    return traces.parse(data, f"The trace of {turn or 'the last turn'}")
+    return parse(data, f"The trace of {turn or 'the last turn'}")
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
@@ -59,10 +58,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         except NoDaemon:
             document = TraceStore(state_dir).recent(args.last)
         lines = list(_listing(document))
-    if args.json:
-        print_json(document)
-    else:
-        print(*lines, sep="\n")
+    print_result(args.json, document, *lines)
     return 0
 
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from device import __version__
-from device.cli.output import plain, print_json, table
+from device.cli.output import plain, print_result, table
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
 from device.system.crypto.keys import keys_in_force
@@ -93,19 +93,15 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     if args.file:
         _hand_over(args.file)
         if args.no_wait:
-            if args.json:
-                print_json({"state": "queued"})
-            else:
-                print("The updater has the release. `earshot update` shows how it goes.")
+            text = "The updater has the release. `earshot update` shows how it goes."
+            print_result(args.json, {"state": "queued"}, text)
             return 0
         record = _follow(record.serial)
     installed = LAYOUT.current.resolve().name if LAYOUT.current.is_symlink() else __version__
     keys = keys_in_force(loaded.settings.fleet.keys, LAYOUT.rotation)
-    if args.json:
-        fields = {name: getattr(record, name) for name in ("state", "version", "previous", "error", "at")}
-        print_json({"installed": installed, **fields, "trusted_keys": keys})
-    else:
-        what = f"{record.version}, {_WORDS[record.state]}" if record.version else _WORDS[record.state]
-        rows = [("installed", installed), ("last update", what), ("why", record.error), ("when", record.at)]
-        print(table([row for row in rows if row[1]] + [("trusted key", key) for key in keys or ["none"]]))
+    fields = {name: getattr(record, name) for name in ("state", "version", "previous", "error", "at")}
+    what = f"{record.version}, {_WORDS[record.state]}" if record.version else _WORDS[record.state]
+    rows = [("installed", installed), ("last update", what), ("why", record.error), ("when", record.at)]
+    rows = [row for row in rows if row[1]] + [("trusted key", key) for key in keys or ["none"]]
+    print_result(args.json, {"installed": installed, **fields, "trusted_keys": keys}, table(rows))
     return int(record.state in ("failed", "rolled_back"))

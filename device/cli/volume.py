@@ -2,7 +2,7 @@
 
 import argparse
 
-from device.cli.output import print_json
+from device.cli.output import print_result
 from device.messages.errors import UsageError
 from device.settings.load import Loaded
 from device.system.control import find_daemon, request
@@ -19,8 +19,5 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     if args.level is not None:
         request(daemon, "act", {"name": "set_volume", "args": {"level": args.level}})
     level = request(daemon, "status")["volume"]
-    if args.json:
-        print_json({"volume": level})
-    else:
-        print(f"The volume is {level}.")
+    print_result(args.json, {"volume": level}, f"The volume is {level}.")
     return 0

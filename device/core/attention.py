@@ -15,9 +15,8 @@ from device.messages.base import PER_MS, Command
 CHIME_AFTER_S = 0.25  # of silence; a chime over the command would cost the recogniser words
 WAKE_TAIL_MS = 300  # speech that ends this soon after the wake may be only the wake word
 HUSH_AFTER_S = 2.5  # from a "stop" among other words, which may yet be "stop the pasta timer"
-MOST_QUESTIONS_IN_TALK = (
-    2  # for each wake; an LLM may end every reply with one, and a television answers them all
-)
+# For each wake. An LLM may end every reply with a question, and a television answers them all.
+MOST_QUESTIONS_IN_TALK = 2
 CUTS_THAT_MEAN_TALK = 3  # replies in a row, each talked over before its end
 
 

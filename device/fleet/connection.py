@@ -54,7 +54,7 @@ class ManagerConnection(MqttClient):
         if self._client:
             self._client.on_unsubscribe = self._client.on_publish = self._acknowledge
         if not self.wait(lambda: self.connected or self.error, PATIENCE_S) or not self.connected:
-            error = self.error or self._mute()
+            error = self.error or self._no_answer()
             self.close()
             raise error
         return self
@@ -84,7 +84,7 @@ class ManagerConnection(MqttClient):
         while not self.wait(lambda: self._acknowledged.intersection(marks), ASK_AGAIN_S):
             quiet_s = time.monotonic() - max(began, self._retained_at)
             if not self.connected or self.connections != connections or quiet_s > PATIENCE_S:
-                raise self.error or self._mute()
+                raise self.error or self._no_answer()
             if quiet_s >= ASK_AGAIN_S:
                 marks.append(self._mark(leaving))
         return marks[0] in self._acknowledged
@@ -132,14 +132,14 @@ class ManagerConnection(MqttClient):
             with self.changed:
                 self._acknowledged.clear()
             if not self.connected or not (client := self._client):
-                raise self.error or self._mute()
+                raise self.error or self._no_answer()
             self._await({client.publish(topic, payload, 1, retain).mid for topic, payload in batch})
 
     def _await(self, sent: set[int]) -> None:
         if not self.wait(lambda: sent <= self._acknowledged or not self.connected, PATIENCE_S) or self.error:
-            raise self.error or self._mute()
+            raise self.error or self._no_answer()
 
-    def _mute(self) -> EarshotError:
+    def _no_answer(self) -> EarshotError:
         return EarshotError(f"{self.name} did not answer within {PATIENCE_S:g} s.", CHECK_ADDRESS)
 
     def _mark(self, leaving: Sequence[str]) -> int:

@@ -21,6 +21,11 @@ FAILING_SHARE, FAILING_TURNS, SLOW_P95_MS = 0.1, 3, 3000
 CRASHES, CRASH_SHOWN_S = ("crash", "watchdog", "out_of_memory", "killed"), 3600
 _UNDER_VOLTAGE, _THROTTLED = 0x1, 0xE  # the bits of get_throttled that mean "now"
 
+MOST_SPEAKERS, LARGEST_HEALTH_BYTES, MOST_BOOTS = 250_000, 32 * 1024, 4
+TWIN_SHOWN_S = 300.0
+_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
+_decode = msgspec.json.Decoder(Health).decode
+
 
 def span(seconds: float) -> str:
     units = ((86400, "d"), (3600, "h"), (60, "min"))
@@ -113,11 +118,6 @@ class FleetSpeaker:
         if (host.wifi_dbm or 0) <= WEAK_WIFI_DBM:
             yield f"Wi-Fi {host.wifi_dbm} dBm"
 
-
-MOST_SPEAKERS, LARGEST_HEALTH_BYTES, MOST_BOOTS = 250_000, 32 * 1024, 4
-TWIN_SHOWN_S = 300.0
-_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
-_decode = msgspec.json.Decoder(Health).decode
 
 Listener = Callable[[FleetSpeaker, Health | None, Health], None]  # the report before, and the new one
 

@@ -25,6 +25,7 @@ _COMMON_RESTARTS = ("crash", "watchdog", "out_of_memory", "killed", "power_loss"
 
 Rows = list[tuple[FleetSpeaker, str, Health | None]]  # with its condition
 Live = list[tuple[FleetSpeaker, Health]]
+Samples = Iterable[tuple[Iterable[str], float]]  # the labels' values, and the number
 
 # The name, what it says, where it is, and the factor that gives the base unit.
 _GAUGES: tuple[tuple[str, str, Callable[[Health], float | None], float], ...] = (
@@ -51,13 +52,7 @@ def _throttled(bits: int | None) -> int | None:
     return None if bits is None else int(bool(bits & 0xF))
 
 
-def _family(
-    name: str,
-    about: str,
-    labels: list[str],
-    rows: Iterable[tuple[Iterable[str], float]],
-    counter: bool = False,
-) -> Metric:
+def _family(name: str, about: str, labels: list[str], rows: Samples, counter: bool = False) -> Metric:
     family = (CounterMetricFamily if counter else GaugeMetricFamily)(f"earshot_{name}", about, labels=labels)
     for values, number in rows:
         family.add_metric([value[:LONGEST_LABEL] for value in values], number)
@@ -99,10 +94,8 @@ class FleetMetrics(Collector):
         with self._scraping:  # one at a time, and one family at a time, to bound the memory
             now = time.time()
             with self._survey.connection.changed:
-                rows = [
-                    (one, one.condition(now)[0], one.health)
-                    for one in self._survey.inventory.speakers.values()
-                ]
+                speakers = self._survey.inventory.speakers.values()
+                rows = [(one, one.condition(now)[0], one.health) for one in speakers]
                 live = [(one, health) for one, _, health in rows if health and one.reachable(now)]
                 whole = [*self._census(rows, live), *self._totals()]
             yield from whole
@@ -172,6 +165,5 @@ class FleetMetrics(Collector):
             found = (([one.id], value * unit) for one, h in live if (value := read(h)) is not None)
             yield _family(f"device_{name}", about, ["device"], found)
         for name, about, count in _DEVICE_COUNTERS:
-            yield _family(
-                f"device_{name}", about, ["device"], (([one.id], count(h)) for one, h in live), True
-            )
+            counts = (([one.id], count(h)) for one, h in live)
+            yield _family(f"device_{name}", about, ["device"], counts, counter=True)

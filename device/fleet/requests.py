@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from device.fleet.settings import by_section, checked, dotted, from_pairs, split_pairs, vet
+from device.fleet.settings import checked, from_pairs, split_pairs, vet
 from device.messages.errors import UsageError
 from device.messages.release_version import version_order
 from device.settings.convert import nearest
@@ -15,7 +15,7 @@ from device.settings.pushed import UNSIGNED, pushable, sealable
 from device.settings.reading import read_toml
 from device.settings.schema import Settings
 from device.settings.secrets import mask
-from device.settings.walk import leaves
+from device.settings.walk import by_section, dotted, leaves
 from device.system.mqtt.messages import UpdateArguments
 
 _TEXTS = ("text", "version", "url")  # even where they look like numbers

@@ -9,9 +9,9 @@ import msgspec
 from device.fleet.desired_state import keys_of
 from device.fleet.inventory import FleetSpeaker, parts
 from device.fleet.requests import RequestedChange
-from device.fleet.settings import by_section
 from device.fleet.survey import Survey
 from device.messages.errors import UsageError
+from device.settings.walk import by_section
 from device.system.crypto.signing import sealing_key
 from device.system.mqtt import messages
 from device.system.mqtt.messages import Result

@@ -1,29 +1,16 @@
 """Settings meant for speakers, checked as far as the manager's machine can."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
-
-import msgspec
 
 from device.messages.errors import UsageError
-from device.settings.convert import MAX_DEPTH, Converter, Unquoted
+from device.settings.convert import Converter, as_settings, nested
 from device.settings.rules import violations
-from device.settings.schema import Settings
-
-Tables = dict[str, Any]
+from device.settings.walk import Tables, dotted, merged
 
 
 def checked(tables: Tables, source: str) -> Tables:
     """Names, types and bounds. Rules between keys depend on the device's other settings: it checks those."""
     return Converter(source).convert(tables)
-
-
-def merged(tables: Tables, over: Tables) -> Tables:
-    both = dict(tables)
-    for name, value in over.items():
-        nested = isinstance(value, dict) and isinstance(both.get(name), dict)
-        both[name] = merged(both[name], value) if nested else value
-    return both
 
 
 def without(tables: Tables, keys: Iterable[str]) -> Tables:
@@ -43,10 +30,7 @@ def without(tables: Tables, keys: Iterable[str]) -> Tables:
 def from_pairs(pairs: Iterable[tuple[str, str]], source: str) -> Tables:
     tables: Tables = {}
     for key, text in pairs:
-        tree: Any = Unquoted(text)
-        for name in reversed(key.strip().split(".", MAX_DEPTH)):
-            tree = {name: tree}
-        tables = merged(tables, checked(tree, source))
+        tables = merged(tables, checked(nested(key.strip(), text), source))
     return tables
 
 
@@ -58,24 +42,9 @@ def split_pairs(words: Iterable[str], example: str) -> Iterator[tuple[str, str]]
         yield key.strip(), value
 
 
-def dotted(tables: Tables) -> dict[str, Any]:
-    return {f"{section}.{key}": value for section, table in tables.items() for key, value in table.items()}
-
-
-def by_section(values: dict[str, Any]) -> Tables:
-    tables: Tables = {}
-    for name, value in values.items():
-        section, _, key = name.partition(".")
-        tables.setdefault(section, {})[key] = value
-    return tables
-
-
 def vet(tables: Tables) -> None:
     """A rule counts only if all its keys are given here: the speaker's own file may set the others."""
-    try:
-        settings, given = msgspec.convert(tables, Settings), dotted(tables)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"A setting is wrong: {error}.", "Correct it.") from None
-    for breach in violations(settings):
+    given = dotted(tables)
+    for breach in violations(as_settings(tables)):
         if all(".".join(key.split(".")[:2]) in given for key in breach.keys):
             raise UsageError(breach.cause, breach.fix)

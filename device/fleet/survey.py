@@ -48,9 +48,8 @@ class Survey:
             self._read_folder()
             self.connection.fetch(topic(word, leaf) for word in words for leaf in ("status", "health"))
             with self.connection.changed:
-                if all(
-                    word in self.inventory.speakers and self.inventory.speakers[word].health for word in words
-                ):
+                known = self.inventory.speakers
+                if all(word in known and known[word].health for word in words):
                     return
         self.take()
 

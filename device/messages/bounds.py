@@ -4,15 +4,14 @@ import random
 import time
 from itertools import accumulate
 
+MAX_DEPTH = 64
+_STEPS = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1)}
+_OTHERS = bytes(byte for byte in range(256) if byte not in b'[]{}"')
+
 
 def pause_s(failures: int, first_s: float, longest_s: float, least: float = 1.0) -> float:
     """Doubles with each earlier failure. With `least`, it is drawn from that share of itself up to all."""
     return min(first_s * 2.0 ** min(failures, 16), longest_s) * random.uniform(least, 1)
-
-
-MAX_DEPTH = 64
-_STEPS = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1)}
-_OTHERS = bytes(byte for byte in range(256) if byte not in b'[]{}"')
 
 
 def check_nesting(data: bytes | bytearray) -> None:

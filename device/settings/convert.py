@@ -36,6 +36,21 @@ def plain_name(written: str) -> str:
     return re.sub(r"[-\s]+", "_", written.strip().lower())
 
 
+def nested(key: str, text: str) -> dict[str, Any]:
+    """The tables that a dotted KEY=TEXT stands for."""
+    tree: Any = Unquoted(text)
+    for name in reversed(key.split(".", MAX_DEPTH)):
+        tree = {name: tree}
+    return dict(tree)
+
+
+def as_settings(tables: dict[str, Any]) -> Settings:
+    try:
+        return msgspec.convert(tables, Settings)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"A setting is wrong: {error}.", "Correct it.") from None
+
+
 @cache
 def _schema() -> kinds.Type:
     return kinds.type_info(Settings)

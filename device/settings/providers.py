@@ -54,76 +54,50 @@ TTS = {
 }
 
 
-def _chat(asks: str, url: str, no_thinking: dict[str, Any], *hosts: str, **more: Any) -> ProviderRow:
-    return ProviderRow(HTTP, asks, preset=Preset(url, no_thinking, hosts, **more))
+def _chat(url: str, no_thinking: dict[str, Any], *hosts: str, asks: str = "", **more: Any) -> ProviderRow:
+    return ProviderRow(HTTP, asks or "api_key model", preset=Preset(url, no_thinking, hosts, **more))
 
+
+# The ways in which servers are told not to think.
+_NO_EFFORT, _DISABLED = {"reasoning_effort": "none"}, {"thinking": {"type": "disabled"}}
+_NOT_ENABLED = {"enable_thinking": False}
 
 LLM = {
     "none": ProviderRow(),
     "openai": _chat(
-        "url api_key model",
-        "https://api.openai.com/v1",
-        {"reasoning_effort": "none"},
-        "api.openai.com",
-        limit=NEW_LIMIT,
+        "https://api.openai.com/v1", _NO_EFFORT, "api.openai.com", asks="url api_key model", limit=NEW_LIMIT
     ),
-    "doubao": _chat(
-        "api_key model",
-        "https://ark.cn-beijing.volces.com/api/v3",
-        {"thinking": {"type": "disabled"}},
-        "ark.cn-beijing.volces.com",
-    ),
-    "deepseek": _chat(
-        "api_key model", "https://api.deepseek.com", {"thinking": {"type": "disabled"}}, "api.deepseek.com"
-    ),
+    "doubao": _chat("https://ark.cn-beijing.volces.com/api/v3", _DISABLED, "ark.cn-beijing.volces.com"),
+    "deepseek": _chat("https://api.deepseek.com", _DISABLED, "api.deepseek.com"),
     "qwen": _chat(
-        "api_key model",
         "https://dashscope.aliyuncs.com/compatible-mode/v1",
-        {"enable_thinking": False},
+        _NOT_ENABLED,
         "dashscope.aliyuncs.com",
         "dashscope-intl.aliyuncs.com",
     ),
     "gemini": _chat(
-        "api_key model",
         "https://generativelanguage.googleapis.com/v1beta/openai",
-        {"reasoning_effort": "none"},
+        _NO_EFFORT,
         "generativelanguage.googleapis.com",
         unsigned_call={
             "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
         },
         empty_parameters=False,
     ),
-    "groq": _chat(
-        "api_key model",
-        "https://api.groq.com/openai/v1",
-        {"reasoning_effort": "none"},
-        "api.groq.com",
-        limit=NEW_LIMIT,
-    ),
-    "openrouter": _chat(
-        "api_key model", "https://openrouter.ai/api/v1", {"reasoning_effort": "none"}, "openrouter.ai"
-    ),
-    "mistral": _chat(
-        "api_key model", "https://api.mistral.ai/v1", {"reasoning_effort": "none"}, "api.mistral.ai"
-    ),
-    "anthropic": _chat(
-        "api_key model",
-        "https://api.anthropic.com/v1",
-        {"thinking": {"type": "disabled"}},
-        "api.anthropic.com",
-    ),
+    "groq": _chat("https://api.groq.com/openai/v1", _NO_EFFORT, "api.groq.com", limit=NEW_LIMIT),
+    "openrouter": _chat("https://openrouter.ai/api/v1", _NO_EFFORT, "openrouter.ai"),
+    "mistral": _chat("https://api.mistral.ai/v1", _NO_EFFORT, "api.mistral.ai"),
+    "anthropic": _chat("https://api.anthropic.com/v1", _DISABLED, "api.anthropic.com"),
     "bedrock": _chat(
-        "url api_key model",
         "https://bedrock-runtime.us-east-1.amazonaws.com/openai/v1",
-        {"reasoning_effort": "none"},
+        _NO_EFFORT,
         "bedrock-runtime.*.amazonaws.com",
         "bedrock-mantle.*.api.aws",
+        asks="url api_key model",
         limit=NEW_LIMIT,
     ),
-    "ollama": _chat("url model", "http://127.0.0.1:11434/v1", {"reasoning_effort": "none"}),
-    "llamacpp": _chat(
-        "url", "http://127.0.0.1:8080/v1", {"chat_template_kwargs": {"enable_thinking": False}}
-    ),
+    "ollama": _chat("http://127.0.0.1:11434/v1", _NO_EFFORT, asks="url model"),
+    "llamacpp": _chat("http://127.0.0.1:8080/v1", {"chat_template_kwargs": _NOT_ENABLED}, asks="url"),
     "homeassistant": ProviderRow(HTTP, "url api_key"),
 }
 STAGES = {"asr": ASR, "llm": LLM, "tts": TTS}

@@ -14,6 +14,29 @@ from device.settings.versions import is_later
 
 LARGEST_BYTES = 1 << 20
 
+UNSIGNED = frozenset(
+    {
+        "device.name",
+        "audio.volume",
+        "audio.quiet_hours",
+        "audio.quiet_volume",
+        "turn.patience",
+        "turn.think_early",
+        "turn.max_wasted_guesses",
+        "turn.barge_in",
+        "turn.acknowledge_after_s",
+        "turn.first_audio_timeout_s",
+        "vad.idle_reset_s",
+        "vad.quiet_reset_s",
+        "tts.speed",
+        "timers.ring_for_s",
+        "timers.snooze_s",
+        "mqtt.health_interval_s",
+    }
+)
+# The pushed settings are kept in the state directory, and belong to one id.
+NEVER = frozenset({"device.id", "device.state_dir", "fleet.keys", "fleet.device_key"})
+
 
 class NewerFormat(UsageError):
     """The file is a later release's, and must stay as it is."""
@@ -70,30 +93,6 @@ def read(state_dir: Path) -> PushedFile:
         raise UsageError(f"You may not read {path}.", "Use sudo.") from None
     except (OSError, ValueError, RecursionError):
         raise UsageError(f"{path} is damaged.", "Push the settings again.") from None
-
-
-UNSIGNED = frozenset(
-    {
-        "device.name",
-        "audio.volume",
-        "audio.quiet_hours",
-        "audio.quiet_volume",
-        "turn.patience",
-        "turn.think_early",
-        "turn.max_wasted_guesses",
-        "turn.barge_in",
-        "turn.acknowledge_after_s",
-        "turn.first_audio_timeout_s",
-        "vad.idle_reset_s",
-        "vad.quiet_reset_s",
-        "tts.speed",
-        "timers.ring_for_s",
-        "timers.snooze_s",
-        "mqtt.health_interval_s",
-    }
-)
-# The pushed settings are kept in the state directory, and belong to one id.
-NEVER = frozenset({"device.id", "device.state_dir", "fleet.keys", "fleet.device_key"})
 
 
 def pushable(key: str) -> bool:

@@ -36,17 +36,13 @@ def _url(key: str, url: str, schemes: tuple[str, ...], user: str) -> Iterator[Ru
         whole = bool((parts.hostname or "").encode("idna")) and parts.port != 0
     except ValueError:
         whole = False
+    shown = f'{key} "{mask_url(url)[:200]}"'
     if url.partition("://")[0].lower() not in schemes:
         starts = " or ".join(f"{scheme}://" for scheme in schemes)
-        yield RuleViolation(
-            (key,), f'{key} "{mask_url(url)[:200]}" does not suit {user}.', f"Start it with {starts}."
-        )
+        yield RuleViolation((key,), f"{shown} does not suit {user}.", f"Start it with {starts}.")
     elif not whole or not url.isprintable() or " " in url:
-        yield RuleViolation(
-            (key,),
-            f'{key} "{mask_url(url)[:200]}" is not a valid address.',
-            f"Write {schemes[0]}://HOST:PORT, with no spaces, and percent-encode any / ? # in a password.",
-        )
+        fix = f"Write {schemes[0]}://HOST:PORT, with no spaces, and percent-encode any / ? # in a password."
+        yield RuleViolation((key,), f"{shown} is not a valid address.", fix)
 
 
 def is_topic_level(name: str) -> bool:
@@ -55,11 +51,8 @@ def is_topic_level(name: str) -> bool:
 
 def _topic_level(key: str, name: str) -> Iterator[RuleViolation]:
     if not is_topic_level(name):
-        yield RuleViolation(
-            (key,),
-            f"{key} {name[:70]!r} cannot be part of an MQTT topic.",
-            f"Use 1 to {MAX_TOPIC_LEVEL_CHARS} printable characters, without /, + or #.",
-        )
+        fix = f"Use 1 to {MAX_TOPIC_LEVEL_CHARS} printable characters, without /, + or #."
+        yield RuleViolation((key,), f"{key} {name[:70]!r} cannot be part of an MQTT topic.", fix)
 
 
 def _service(prefix: str, service: ServiceSettings) -> Iterator[RuleViolation]:
@@ -69,21 +62,16 @@ def _service(prefix: str, service: ServiceSettings) -> Iterator[RuleViolation]:
     for name in HEADER_KEYS:
         value = getattr(service, name, "")
         if len(value) > MAX_HEADER_CHARS or re.search("[^!-~]", value):
-            yield RuleViolation(
-                (prefix + name,),
-                f"{prefix}{name} does not fit in an HTTP header.",
-                "Copy it again, by itself: one line of ASCII with no spaces.",
-            )
+            fix = "Copy it again, by itself: one line of ASCII with no spaces."
+            yield RuleViolation((prefix + name,), f"{prefix}{name} does not fit in an HTTP header.", fix)
 
 
 def _mqtt_tls(mqtt: MqttSettings) -> Iterator[RuleViolation]:
     for name in ("ca_file", "ca", "cert_file", "cert"):
         if getattr(mqtt, name) and mqtt.url.lower().startswith("mqtt://"):
-            yield RuleViolation(
-                (f"mqtt.{name}", "mqtt.url"),
-                f"mqtt.{name} is set, but mqtt.url is not encrypted.",
-                f"Start mqtt.url with mqtts://, or remove mqtt.{name}.",
-            )
+            fix = f"Start mqtt.url with mqtts://, or remove mqtt.{name}."
+            cause = f"mqtt.{name} is set, but mqtt.url is not encrypted."
+            yield RuleViolation((f"mqtt.{name}", "mqtt.url"), cause, fix)
     for name, pem in (("ca", mqtt.ca), ("cert", mqtt.cert)):
         if pem and ("-----BEGIN CERTIFICATE-----" not in pem or "PRIVATE KEY" in pem):
             fix = f"Give certificates in PEM form and no key, or a path in mqtt.{name}_file."
@@ -100,11 +88,8 @@ def _mqtt_tls(mqtt: MqttSettings) -> Iterator[RuleViolation]:
 def violations(settings: Settings) -> Iterator[RuleViolation]:
     vad, mqtt = settings.vad, settings.mqtt
     if vad.exit >= vad.enter:
-        yield RuleViolation(
-            ("vad.exit", "vad.enter"),
-            f"vad.exit ({vad.exit:g}) must be below vad.enter ({vad.enter:g}).",
-            "Lower vad.exit or raise vad.enter.",
-        )
+        cause = f"vad.exit ({vad.exit:g}) must be below vad.enter ({vad.enter:g})."
+        yield RuleViolation(("vad.exit", "vad.enter"), cause, "Lower vad.exit or raise vad.enter.")
     try:
         within(settings.audio.quiet_hours, time())
     except ValueError:

@@ -6,12 +6,23 @@ from msgspec import Meta, field
 
 from device.locales import DEFAULT_LANGUAGE
 from device.locales import Language as Language
-from device.settings.sections import AsrSettings as Asr
-from device.settings.sections import HomeAssistantSettings, Percent, Probability, Seconds, Section
-from device.settings.sections import LlmSettings as Llm
-from device.settings.sections import NetworkSettings as Network
+from device.settings.sections import (
+    AsrSettings,
+    HomeAssistantSettings,
+    LlmSettings,
+    NetworkSettings,
+    Percent,
+    Probability,
+    Seconds,
+    Section,
+    TtsSettings,
+)
 from device.settings.sections import Patience as Patience
-from device.settings.sections import TtsSettings as Tts
+
+UNSET = -1
+Pin = Annotated[int, Meta(ge=UNSET, le=27)]  # the BCM number, not the place on the header
+BUTTONS = ("talk", "mute", "volume_up", "volume_down", "help")
+LIGHTS = ("led", "red", "green", "blue")
 
 
 class MqttSettings(Section, frozen=True):
@@ -38,12 +49,6 @@ class FleetSettings(Section, frozen=True):
     keys: tuple[str, ...] = ()  # public, for signed commands and releases
     device_key: str = ""  # private, for secrets sealed to this device
     trial_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0  # the probation of pushed settings
-
-
-UNSET = -1
-Pin = Annotated[int, Meta(ge=UNSET, le=27)]  # the BCM number, not the place on the header
-BUTTONS = ("talk", "mute", "volume_up", "volume_down", "help")
-LIGHTS = ("led", "red", "green", "blue")
 
 
 class GpioSettings(Section, frozen=True):
@@ -215,16 +220,16 @@ class Settings(Section, frozen=True):
     listen: ListenSettings = field(default_factory=ListenSettings)
     vad: VadSettings = field(default_factory=VadSettings)
     turn: TurnSettings = field(default_factory=TurnSettings)
-    asr: Asr = field(default_factory=Asr)
-    llm: Llm = field(default_factory=Llm)
-    tts: Tts = field(default_factory=Tts)
+    asr: AsrSettings = field(default_factory=AsrSettings)
+    llm: LlmSettings = field(default_factory=LlmSettings)
+    tts: TtsSettings = field(default_factory=TtsSettings)
     homeassistant: HomeAssistantSettings = field(default_factory=HomeAssistantSettings)
     commands: CommandSettings = field(default_factory=CommandSettings)
     timers: TimerSettings = field(default_factory=TimerSettings)
     memory: MemorySettings = field(default_factory=MemorySettings)
     help: HelpSettings = field(default_factory=HelpSettings)
     gpio: GpioSettings = field(default_factory=GpioSettings)
-    network: Network = field(default_factory=Network)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
     mqtt: MqttSettings = field(default_factory=MqttSettings)
     fleet: FleetSettings = field(default_factory=FleetSettings)
     update: UpdateSettings = field(default_factory=UpdateSettings)

@@ -1,9 +1,11 @@
-"""Visit the settings by reflection, so that a new key needs only its line in the schema."""
+"""Walks the settings by reflection, so a new key needs only its line in the schema, and reshapes tables."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+
+Tables = dict[str, Any]
 
 
 def _is_tables(value: object) -> bool:
@@ -34,3 +36,23 @@ def leaves(root: Struct) -> Iterator[tuple[str, Any]]:
             value = getattr(table, name)
             if not isinstance(value, Struct) and not _is_tables(value):
                 yield prefix + name, value
+
+
+def merged(base: Tables, over: Tables) -> Tables:
+    both = dict(base)
+    for name, value in over.items():
+        nested = isinstance(value, dict) and isinstance(both.get(name), dict)
+        both[name] = merged(both[name], value) if nested else value
+    return both
+
+
+def dotted(tables: Tables) -> dict[str, Any]:
+    return {f"{section}.{key}": value for section, table in tables.items() for key, value in table.items()}
+
+
+def by_section(values: dict[str, Any]) -> Tables:
+    tables: Tables = {}
+    for name, value in values.items():
+        section, _, key = name.partition(".")
+        tables.setdefault(section, {})[key] = value
+    return tables

@@ -7,6 +7,7 @@ from pathlib import Path
 from device.messages.errors import EarshotError, UsageError
 from device.settings.convert import Converter
 from device.settings.reading import read_toml
+from device.settings.walk import dotted
 from device.setup.draft import Draft
 
 BOOT_FOLDERS = (Path("/boot/firmware"), Path("/boot"))
@@ -16,8 +17,7 @@ COMPLAINT = "earshot-error.txt"
 
 def merge(source: Path, draft: Draft) -> list[str]:
     """The keys that it gave. All are saved, or none."""
-    tables = Converter(str(source)).convert(read_toml(source))
-    changes = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
+    changes = dotted(Converter(str(source)).convert(read_toml(source)))
     if not changes:
         raise UsageError(
             f"{source} holds no setting.", "Copy it again, and eject the card before pulling it."

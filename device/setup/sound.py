@@ -13,7 +13,7 @@ import numpy as np
 from device.audio import devices, tones
 from device.audio.card import CardFormat
 from device.audio.convert import Resampler, to_samples
-from device.audio.streams import BOTH, Callback, CardStream, DuplexStreams
+from device.audio.devices import BOTH, Callback, CardStream, DuplexStreams
 from device.messages.errors import EarshotError
 from device.settings.schema import AudioSettings
 
@@ -36,10 +36,8 @@ def offered(way: devices.Way) -> dict[str, int]:
 def lasting_names(names: list[str]) -> list[str]:
     """Without the card's number, which can change from boot to boot, unless only that tells two apart."""
     short = [re.sub(r" \(hw:\d+,\d+\)$", "", name) for name in names]
-    return [
-        one if sum(one.casefold() in other.casefold() for other in names) == 1 else name
-        for one, name in zip(short, names, strict=True)
-    ]
+    unique = [sum(one.casefold() in other.casefold() for other in names) == 1 for one in short]
+    return [one if is_unique else name for one, name, is_unique in zip(short, names, unique, strict=True)]
 
 
 def _idle(form: CardFormat, _: bytes | None, count: int, *__: Any) -> bytes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 
-from device.answer.llm import probe as llm
+from device.answer.llm.probe import probe
 from device.asr import registry as asr
 from device.backends.cascade import MOONSHINE_CHILD
 from device.diagnose.doctor.services import probe_broker
@@ -15,6 +15,10 @@ from device.settings.secrets import mask_url
 from device.setup import sound
 from device.system.models.store import ModelStore, needed
 from device.tts import registry as tts
+
+_URL, _KEY, _APP = "Address, if not the vendor's", "API key", "App id, for an older account"
+
+SPEAK_S, UNATTENDED_S = 5.0, 1.0
 
 
 class SetupQuestion(NamedTuple):
@@ -31,7 +35,6 @@ class SetupQuestion(NamedTuple):
         return get_args(kind) if get_origin(kind) is Literal else ()
 
 
-_URL, _KEY, _APP = "Address, if not the vendor's", "API key", "App id, for an older account"
 STEPS = {
     "microphone": (
         SetupQuestion("microphone", "audio.input", "Microphone"),
@@ -77,9 +80,6 @@ STEPS = {
 }
 
 
-SPEAK_S, UNATTENDED_S = 5.0, 1.0
-
-
 def _models(settings: Settings) -> str:
     ModelStore(settings.models).ensure(names := needed(settings))
     return f"the models are here: {', '.join(names)}"
@@ -116,7 +116,7 @@ def attempt(step: str, settings: Settings, meter: Callable[[float], None] | None
     if step == "listen":
         return _listening(settings)
     if step == "llm":
-        return llm.probe(settings)
+        return probe(settings)
     if not row_of(step, getattr(settings, step).provider).maker:  # it runs on the device
         _models(settings)
     return (asr.probes(settings, MOONSHINE_CHILD) if step == "asr" else tts.probes(settings))[step]()

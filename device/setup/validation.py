@@ -50,9 +50,9 @@ def check_recogniser(settings: Settings) -> None:
 
 def check_certificates(settings: Settings) -> None:
     if settings.network.ca_file:
-        from device.system.net import proxy as route
+        from device.system.net import proxy
 
-        route.tls_context(settings.network.ca_file)
+        proxy.tls_context(settings.network.ca_file)
     if settings.mqtt.url.lower().startswith("mqtts"):
         from device.system.mqtt.client import tls_context
 

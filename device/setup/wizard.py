@@ -120,9 +120,8 @@ class Wizard:
             return value("mode") == "wake" or value(name) != ListenSettings().wake_word
         if name == "input_channel":
             counts = [count for one, count in sound.offered("input").items() if value("input") in one.lower()]
-            return value(name) not in ("1", "auto") or any(
-                1 < count <= MOST_REAL_CHANNELS for count in counts[:1]
-            )
+            has_several = bool(counts) and 1 < counts[0] <= MOST_REAL_CHANNELS
+            return value(name) not in ("1", "auto") or has_several
         if section not in STAGES or name == "provider":
             return True
         # What is set is always offered, or a wrong address could not be corrected.

@@ -7,12 +7,7 @@ import os
 import sys
 import time
 import zlib
-from _socket import (  # importing `socket` adds a tenth to the time of `earshot status`
-    AF_UNIX,
-    SO_PEERCRED,
-    SOL_SOCKET,
-    socket,
-)
+from _socket import AF_UNIX, SO_PEERCRED, SOL_SOCKET, socket  # `socket` slows `earshot status` by a tenth
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -23,7 +18,7 @@ from device.messages.errors import EarshotError, UsageError
 from device.settings import paths
 
 if TYPE_CHECKING:
-    from _socket import socket
+    from device.settings.load import Loaded
 
 SOCKET_NAME = "control.sock"
 MAX_MESSAGE_BYTES = 1024 * 1024
@@ -79,10 +74,6 @@ def receive(peer: socket, timeout_s: float) -> dict[str, Any]:
     if not isinstance(message, dict):
         raise EarshotError("The message on the control socket is not a JSON object.")
     return message
-
-
-if TYPE_CHECKING:
-    from device.settings.load import Loaded
 
 
 class NoDaemon(EarshotError):
@@ -154,8 +145,7 @@ def request(
         return result
     status = reply.get("exit_status", 1)
     kind = UsageError if status == UsageError.exit_status else EarshotError
-    error = kind(
-        reply.get("error", "Earshot's answer is empty."), reply.get("fix", ""), reply.get("code", "")
-    )
+    cause = reply.get("error", "Earshot's answer is empty.")
+    error = kind(cause, reply.get("fix", ""), reply.get("code", ""))
     error.exit_status = status
     raise error

@@ -8,26 +8,91 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import chain
 from typing import Any
+from urllib.parse import urljoin
 
 from device import __version__
-from device.messages.errors import EarshotError
+from device.messages.errors import EarshotError, Fault, ServiceError, UsageError
 from device.settings.schema import Settings
+from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.crypto.keys import keys_in_force
+from device.system.net.cancel import Cancel
+from device.system.net.connect import open_connection
+from device.system.net.endpoint import Endpoint
+from device.system.net.http import HttpExchange
 from device.system.workers.threads import start_thread
-from device.update.download import download, endpoint_for
 from device.update.layout import UNDER_WAY, UPDATER, InstallLayout, read_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
 
 log = logging.getLogger(__name__)
 
+
+SILENCE_S = 30.0
+LONGEST_S = 2 * 3600.0
+RETRY_AFTER_S = (2.0, 10.0, 30.0, 60.0, 300.0)
+MOST_REDIRECTS = 5
+_CHECK_URL = "Check the release's url."
+_TRANSIENT = (Fault.UNREACHABLE, Fault.TIMEOUT, Fault.SERVER_ERROR)
+
 TAKEN_WITHIN_S = 120.0
 SYNC_EVERY_BYTES = 4 << 20  # one long flush would hold up the timers' writes to the same card
 MOST_TRIES_A_DAY = 3  # a wanted release is asked for again and again, and each attempt wears the SD card
 _BUSY = ("downloading", "queued", *UNDER_WAY)
+
+
+def endpoint_for(url: str, network: NetworkSettings) -> Endpoint:
+    try:
+        endpoint = Endpoint.of("The release server", "release", ServiceSettings(url=url), "http", "https://")
+    except UsageError as error:
+        fix = "Write it like https://HOST/FILE.release, with any token in the query."
+        raise UsageError(error.cause, fix) from None
+    return endpoint.through(network)
+
+
+def _from(position: int, url: str, network: NetworkSettings, end: float) -> Generator[bytes, None, None]:
+    def deadline() -> float:
+        return min(end, time.monotonic() + SILENCE_S)
+
+    headers = {"User-Agent": f"earshot/{__version__}"} | ({"Range": f"bytes={position}-"} if position else {})
+    for _ in range(MOST_REDIRECTS + 1):
+        endpoint, cancel = endpoint_for(url, network), Cancel()
+        with closing(open_connection(endpoint, deadline(), cancel)) as wire:
+            reply = HttpExchange(endpoint, wire, cancel)
+            reply.begin("" if endpoint.path.strip("/") else "/", headers, None, deadline())
+            if 300 <= reply.status < 400 and (location := reply.header("Location")):
+                try:
+                    url = urljoin(url, location)
+                except ValueError:
+                    break
+                continue
+            if reply.status not in (200, 206):
+                is_transient = reply.status >= 500 or reply.status == 429
+                fault = Fault.SERVER_ERROR if is_transient else Fault.BAD_REQUEST
+                raise endpoint.error(fault, f"answered HTTP {reply.status}", fix=_CHECK_URL)
+            skip = position if reply.status == 200 else 0  # a server may ignore Range
+            while block := reply.read(deadline()):
+                yield block[skip:]
+                skip = max(0, skip - len(block))
+            return
+    raise endpoint.error(Fault.BAD_REPLY, "sent too many redirects, or a bad one", fix=_CHECK_URL)
+
+
+def download(url: str, network: NetworkSettings) -> Generator[bytes, None, None]:
+    """Resumes a broken transfer, and ends within LONGEST_S. The caller bounds its size."""
+    position, end = 0, time.monotonic() + LONGEST_S
+    for pause in (*RETRY_AFTER_S, None):
+        try:
+            for block in _from(position, url, network, end):
+                position += len(block)
+                yield block
+            return
+        except ServiceError as error:
+            if pause is None or error.fault not in _TRANSIENT or time.monotonic() + pause > end:
+                raise
+            time.sleep(pause)
 
 
 class Updates:
@@ -109,9 +174,9 @@ class Updates:
             finally:
                 draft.unlink(missing_ok=True)
         except Exception as error:  # a thread that dies takes the daemon with it
-            cause = (
-                f"Cannot save the release: {error.strerror}." if isinstance(error, OSError) else str(error)
-            )
+            cause = str(error)
+            if isinstance(error, OSError):
+                cause = f"Cannot save the release: {error.strerror}."
             known = isinstance(error, OSError | EarshotError)
             log.warning("The update to %s failed. %s", version, cause, exc_info=not known)
             self._note("failed", version, cause)

@@ -1,7 +1,6 @@
 """Where an installed Earshot keeps its releases, and the record of the last update."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -14,54 +13,34 @@ from device.system.crypto.keys import ROTATION
 SERVICE = "earshot.service"
 UPDATER = "earshot-update.service"
 
-
-@dataclass(frozen=True)
-class InstallLayout:
-    """The paths of an installation."""
-
-    home: Path = Path("/opt/earshot")
-    state: Path = paths.SERVICE_STATE_DIR  # the only one that the daemon can write
-    config: Path = paths.SYSTEM_CONFIG
-    rotation: Path = ROTATION
-
-    @property
-    def releases(self) -> Path:
-        return self.home / "releases"
-
-    @property
-    def current(self) -> Path:
-        return self.home / "current"
-
-    @property
-    def fallback(self) -> Path:
-        """A link to the last good release, there only while another is on trial."""
-        return self.home / "fallback"
-
-    @property
-    def record(self) -> Path:
-        return self.home / "update.json"
-
-    @property
-    def work(self) -> Path:
-        return self.home / "update.work"
-
-    @property
-    def from_daemon(self) -> Path:
-        # In no folder of the daemon's own making, which it could swap for a link.
-        return self.state / "update.release"
-
-    @property
-    def by_hand(self) -> Path:
-        return self.home / "update.release"
-
-
 LARGEST_BYTES = 1 << 16
-# A release that was not healthy gets both at once. One whose trial was cut short gets one, since
-# that was probably a power cut, but the release may have caused it.
+# A release with this many strikes is refused. An unhealthy one gets them all at once. A trial that was
+# cut short counts as one: it was probably a power cut, but the release may have caused it.
 MOST_STRIKES = 2
 UNDER_WAY = ("installing", "waiting", "trial")
 
 State = Literal["idle", "installing", "waiting", "trial", "done", "failed", "rolled_back"]
+
+
+class InstallLayout:
+    """The paths of an installation. `state` is the only one that the daemon can write."""
+
+    def __init__(
+        self,
+        home: Path = Path("/opt/earshot"),
+        state: Path = paths.SERVICE_STATE_DIR,
+        config: Path = paths.SYSTEM_CONFIG,
+        rotation: Path = ROTATION,
+    ) -> None:
+        self.home, self.state, self.config, self.rotation = home, state, config, rotation
+        self.releases = home / "releases"
+        self.current = home / "current"
+        self.fallback = home / "fallback"  # a link to the last good release, while another is on trial
+        self.record = home / "update.json"
+        self.work = home / "update.work"
+        self.by_hand = home / "update.release"
+        # Not in a folder that the daemon made, since it could swap that for a link.
+        self.from_daemon = state / "update.release"
 
 
 class UpdateRecord(msgspec.Struct, frozen=True):

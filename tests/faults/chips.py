@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from device.system.board import gpio as header
+from device.system.board import panel
 
 HEADER, PI_5 = "pinctrl-rp1", 0xC04170
 levels, _modes, _listeners = {}, {}, {}
@@ -54,6 +54,6 @@ def install(labels, folder):
     import gpiozero.pins.local
 
     gpiozero.pins.local.get_pi_revision = lambda: PI_5
-    header.DEVICES = Path(folder)
+    panel.DEVICES = Path(folder)
     for number in labels:
-        (header.DEVICES / f"gpiochip{number}").touch()
+        (panel.DEVICES / f"gpiochip{number}").touch()

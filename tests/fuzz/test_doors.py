@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 from device.api.mqtt.configure import changes
 from device.api.mqtt.envelope import peek, unpack
 from device.api.mqtt.pushed_settings import PushedSettings
-from device.fleet.settings import by_section
 from device.messages.errors import EarshotError
 from device.settings import pushed
 from device.settings.load import load
 from device.settings.schema import DeviceSettings, Settings
-from device.settings.walk import leaves
+from device.settings.walk import by_section, leaves
 from device.system import control as wire
 from device.system.control import request
 from device.system.crypto.signing import public_key, sign

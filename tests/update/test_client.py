@@ -8,7 +8,7 @@ from device import __version__
 from device.messages.errors import EarshotError
 from device.settings.schema import DeviceSettings, FleetSettings, Settings
 from device.system.crypto.signing import new_signing_key
-from device.update import client, download
+from device.update import client
 from device.update.client import Updates
 from device.update.layout import UpdateRecord
 from device.update.release import Platform
@@ -35,7 +35,7 @@ class Files(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(download, "RETRY_AFTER_S", (0, 0))
+    monkeypatch.setattr(client, "RETRY_AFTER_S", (0, 0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
         server.data, server.asked, server.cuts, server.ranges = release(), [], [], True
         server.url, server.gate = f"http://127.0.0.1:{server.server_port}", threading.Event()
@@ -126,7 +126,7 @@ def test_a_file_that_always_fails_is_not_fetched_all_day(updates, server):
 
 
 def test_a_silent_server_is_given_up(updates, server, monkeypatch):
-    monkeypatch.setattr(download, "SILENCE_S", 0.05)
+    monkeypatch.setattr(client, "SILENCE_S", 0.05)
     server.gate.clear()
     assert "in time" in outcome(updates, f"{server.url}/a")["error"]
     server.gate.set()

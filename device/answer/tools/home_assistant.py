@@ -22,8 +22,7 @@ from device.messages.listening import Phrase
 from device.settings.schema import Settings
 from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import open_connection
-from device.system.net.connection import Connection
+from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint, HttpRefusal
 from device.system.net.http import HttpExchange
 from device.system.net.preconnect import Preconnector

@@ -15,6 +15,15 @@ from device.messages.base import RATE
 WINDOW_S = 1.0
 LATE_S, LOST_AFTER_S = 0.015, 0.25  # a backlog drains sooner, so samples were lost
 
+KEPT_S = 4
+TAIL_S = 0.8  # the longest that an echo is expected to last, buffers included
+MOST_LEAD_S = 0.06  # of a long output buffer, only this much is left for the canceller to find
+SLACK_S = 0.003  # the clocks' noise
+JUMP_S, JUMP_IN_SOUND_S = 0.006, 0.03  # errors that are a dropout, which has moved the echo anyway
+SAME_CLOCK = 5e-6  # a smaller drift is an error of measurement, which a long silence would add up
+REACH = 12  # samples at 16 kHz, on each side, that one sample is interpolated from
+PHASES = 256
+
 
 class SampleClock:
     """Maps a card's sample count to the system clock.
@@ -49,16 +58,6 @@ class SampleClock:
     def offset(self) -> float:
         """The system time of sample 0, going by the last second or two."""
         return min(self._best, self._earlier)
-
-
-KEPT_S = 4
-TAIL_S = 0.8  # the longest that an echo is expected to last, buffers included
-MOST_LEAD_S = 0.06  # of a long output buffer, only this much is left for the canceller to find
-SLACK_S = 0.003  # the clocks' noise
-JUMP_S, JUMP_IN_SOUND_S = 0.006, 0.03  # errors that are a dropout, which has moved the echo anyway
-SAME_CLOCK = 5e-6  # a smaller drift is an error of measurement, which a long silence would add up
-REACH = 12  # samples at 16 kHz, on each side, that one sample is interpolated from
-PHASES = 256
 
 
 class EchoReference:

@@ -46,5 +46,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
-    status: int = _function("run", args.command)(args, loaded)
-    return status
+    return int(_function("run", args.command)(args, loaded))

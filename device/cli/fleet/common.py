@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from device.cli.output import plain
+from device.cli.output import plain, progress
 from device.fleet.connection import ManagerConnection
 from device.fleet.folder import FleetFolder
 from device.fleet.requests import RequestedChange, release_change, settings_change
@@ -18,10 +18,6 @@ from device.settings.load import Loaded, load
 from device.settings.reading import read_text
 
 MOST_NAMED = 8
-
-
-def note(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
 
 
 def some(names: Sequence[str]) -> str:
@@ -42,14 +38,10 @@ def count(text: str) -> int:
 
 
 def folder_of(args: argparse.Namespace) -> FleetFolder:
+    if args.dir:
+        return FleetFolder(args.dir)
     here = FleetFolder(Path())
-    return (
-        FleetFolder(args.dir)
-        if args.dir
-        else here
-        if here.register_file.exists()
-        else FleetFolder(Path("fleet"))
-    )
+    return here if here.register_file.exists() else FleetFolder(Path("fleet"))
 
 
 @contextmanager
@@ -73,7 +65,7 @@ def connected(args: argparse.Namespace, loaded: Loaded) -> Iterator[Survey]:
 def take(survey: Survey, target: str = "all") -> None:
     survey.take_only(target)
     if survey.overflowed:
-        note(OVERFLOW)
+        progress(OVERFLOW)
 
 
 def add_order(parser: argparse.ArgumentParser, actions: str) -> None:

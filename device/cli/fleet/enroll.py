@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from device.cli.fleet.common import connected, folder_of, note, some
-from device.cli.output import plain, print_json
+from device.cli.fleet.common import connected, folder_of, some
+from device.cli.output import plain, print_json, print_result, progress
 from device.fleet.enrolment.broker import INSTALLED_AT
 from device.fleet.enrolment.csv_import import read_device_csv
 from device.fleet.enrolment.enrol import enrol, retire
@@ -25,13 +25,8 @@ def configure_enroll(parser: argparse.ArgumentParser) -> None:
     add("file", type=Path, metavar="CSV", help="columns: id, and any of name, groups, language, SECTION.KEY")
     add("--broker", metavar="URL", help="mqtts://HOST:8883, as the speakers reach it; saved for later runs")
     add("--ca", type=Path, metavar="FILE", help="the certificate of the broker's CA; saved for later runs")
-    add(
-        "--renew",
-        action="append",
-        default=[],
-        metavar="ID",
-        help="give this speaker new secrets, even if it is retired",
-    )
+    renew = "give this speaker new secrets, even if it is retired"
+    add("--renew", action="append", default=[], metavar="ID", help=renew)
     add("--encoding", help="the file's encoding, if it is not Unicode, such as cp1251")
 
 
@@ -39,9 +34,9 @@ def run_enroll(args: argparse.Namespace, _: Loaded) -> int:
     folder, sheet = folder_of(args), read_device_csv(args.file, args.encoding)
     outcome = enrol(folder, sheet.rows, args.broker, args.ca, args.renew, sheet.columns)
     for text in sheet.notes:
-        note(f"{args.file}: {text}")
+        progress(f"{args.file}: {text}")
     if args.broker and args.broker.lower().startswith("mqtt://"):
-        note("Over mqtt:// anyone on the network can read the passwords. Prefer mqtts://.")
+        progress("Over mqtt:// anyone on the network can read the passwords. Prefer mqtts://.")
     if args.json:
         print_json({"ok": True, "folder": str(folder.path), **msgspec.to_builtins(outcome)})
         return 0
@@ -76,10 +71,8 @@ def run_retire(args: argparse.Namespace, loaded: Loaded) -> int:
             survey.connection.send(((one, b"") for one in (*topics, *map(discovery_topic, names))), True)
     except EarshotError as error:
         cleared = False
-        note(f"{error.cause} To clear the retained messages, run this again when it is back.")
-    if args.json:
-        print_json({"ok": True, "retired": names, "cleared": cleared})
-    else:
-        print(f"Retired: {some(names)}. The broker still accepts their logins.\n{_reload(folder)}")
-        print("If a speaker was lost or stolen, replace the API keys that it held.")
+        progress(f"{error.cause} To clear the retained messages, run this again when it is back.")
+    lines = [f"Retired: {some(names)}. The broker still accepts their logins.", _reload(folder)]
+    lines.append("If a speaker was lost or stolen, replace the API keys that it held.")
+    print_result(args.json, {"ok": True, "retired": names, "cleared": cleared}, *lines)
     return 0

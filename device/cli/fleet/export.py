@@ -3,10 +3,12 @@
 import argparse
 import time
 
-from device.cli.fleet.common import connected, note, take
-from device.cli.output import print_json
+from device.cli.fleet.common import connected, take
+from device.cli.output import print_json, progress
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded
+
+LISTEN = "127.0.0.1:9788"
 
 
 def _address(text: str) -> tuple[str, int]:
@@ -18,13 +20,7 @@ def _address(text: str) -> tuple[str, int]:
 
 def configure_export(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--listen",
-        type=_address,
-        default="127.0.0.1:9788",
-        metavar="HOST:PORT",
-        help="(default: %(default)s)",
-    )
+    add("--listen", type=_address, default=LISTEN, metavar="HOST:PORT", help="(default: %(default)s)")
     add("--totals-only", action="store_true", help="no series for a speaker that is ok; for large fleets")
 
 
@@ -44,7 +40,7 @@ def run_export(args: argparse.Namespace, loaded: Loaded) -> int:
         except (OSError, UnicodeError) as error:
             raise EarshotError(f"Cannot listen on {host}:{port}: {error}.", "Change --listen.") from None
         url = f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
-        note(f"Serving {len(survey.inventory.speakers):,} speakers at {url}")
+        progress(f"Serving {len(survey.inventory.speakers):,} speakers at {url}")
         if args.json:
             print_json({"ok": True, "url": url})
         told = ""
@@ -52,4 +48,4 @@ def run_export(args: argparse.Namespace, loaded: Loaded) -> int:
             time.sleep(0.5)
             survey.refresh()
             if (trouble := str(survey.connection.error or "")) != told:
-                note((told := trouble) or "The broker is back.")
+                progress((told := trouble) or "The broker is back.")

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from device.cli.fleet.common import connected, count, note, seconds, take
-from device.cli.output import fit, plain, table
+from device.cli.fleet.common import connected, count, seconds, take
+from device.cli.output import fit, plain, progress, table
 from device.fleet.inventory import CONDITIONS, FleetSpeaker
 from device.fleet.survey import Survey
 from device.settings.load import Loaded
@@ -33,12 +33,8 @@ def configure_list(parser: argparse.ArgumentParser) -> None:
     add("--unwell", action="store_true", help="only those that are not ok")
     add("--problem", metavar="CODE", help="only those with a problem code that starts with this")
     add("--version", help="only those that run this release")
-    add(
-        "--limit",
-        type=count,
-        metavar="N",
-        help="show at most this many; 0 for all (default: all, or a screenful)",
-    )
+    limit = "show at most this many; 0 for all (default: all, or a screenful)"
+    add("--limit", type=count, metavar="N", help=limit)
 
 
 def configure_watch(parser: argparse.ArgumentParser) -> None:
@@ -156,6 +152,6 @@ def run_watch(args: argparse.Namespace, loaded: Loaded) -> int:
                 print(f"{_CLEAR}{time.strftime('%T')} {plain(trouble)}\n{screen}", flush=True)
             else:
                 if trouble != told:
-                    note((told := trouble) or "The broker is back.")
+                    progress((told := trouble) or "The broker is back.")
                 _print_changes(args, survey, shown)
             time.sleep(max(args.every, 0.05))

@@ -6,8 +6,8 @@ import time
 
 import msgspec
 
-from device.cli.fleet.common import add_order, change_of, connected, count, note, seconds, some, take
-from device.cli.output import plain, print_json, table
+from device.cli.fleet.common import add_order, change_of, connected, count, seconds, some, take
+from device.cli.output import plain, print_json, progress, table
 from device.fleet.rollout.regression import FEWEST_BEFORE
 from device.fleet.rollout.stages import Rollout, RolloutProgress, RolloutReport, RolloutRules
 from device.messages.errors import UsageError
@@ -27,13 +27,8 @@ def configure_rollout(parser: argparse.ArgumentParser) -> None:
     add_order(parser, "configure or update")
     add, rules = parser.add_argument, RolloutRules()
     add("--canary", default=rules.canary, help="a number, a share, ids or group:NAME (default: 1%%)")
-    add(
-        "--min-turns",
-        type=count,
-        default=0,
-        metavar="N",
-        help="wait until the canaries have had this many turns",
-    )
+    min_turns = "wait until the canaries have had this many turns"
+    add("--min-turns", type=count, default=0, metavar="N", help=min_turns)
     for name, default, about in (
         ("--soak", rules.soak_s, "how long to watch each wave (default: 10m)"),
         ("--timeout", None, "how long a speaker may take to apply it (default: 15m; update: 2h)"),
@@ -41,19 +36,12 @@ def configure_rollout(parser: argparse.ArgumentParser) -> None:
     ):
         add(name, type=seconds, default=default, metavar="TIME", help=about)
     for name, share, about in (
-        ("--max-failed", rules.failed_speakers, "halt if it fails on more than this share of the speakers"),
-        (
-            "--max-failure-rise",
-            rules.failure_rise,
-            "halt if the share of failed turns rises by more than this",
-        ),
-        (
-            "--max-latency-rise",
-            rules.latency_rise,
-            "halt if the median or p95 latency rises by more than this",
-        ),
+        ("--max-failed", rules.failed_speakers, "it fails on more than this share of the speakers"),
+        ("--max-failure-rise", rules.failure_rise, "the share of failed turns rises by more than this"),
+        ("--max-latency-rise", rules.latency_rise, "the median or p95 latency rises by more than this"),
     ):
-        add(name, type=_percent, default=share, metavar="PERCENT", help=f"{about} (default: {share:.0%}%)")
+        about = f"halt if {about} (default: {share:.0%}%)"
+        add(name, type=_percent, default=share, metavar="PERCENT", help=about)
     add("--dry-run", action="store_true", help="show the waves, and change nothing")
 
 
@@ -76,7 +64,7 @@ class _Lines:
         phase = (now.wave, now.note, not now.waiting)
         if line != self._line and (phase != self._phase or time.monotonic() > self._at + SHOW_EVERY_S):
             self._line, self._phase, self._at = line, phase, time.monotonic()
-            note(f"{time.strftime('%T')} {line}")
+            progress(f"{time.strftime('%T')} {line}")
 
 
 def _print(report: RolloutReport, release: bool) -> None:
@@ -109,17 +97,15 @@ def run_rollout(args: argparse.Namespace, loaded: Loaded) -> int:
         rollout = Rollout(survey, args.target, change, rules)
         report = rollout.report
         for number, wave in enumerate(report.waves, 1):
-            note(f"Wave {number}{', the canary' * (number == 1)}: {some(wave)}.")
-        for names, what in (
-            (report.offline, "Offline, so left to the last wave"),
-            (report.skipped, "Up to date already"),
-        ):
-            if names:
-                note(f"{what}: {some(names)}.")
+            progress(f"Wave {number}{', the canary' * (number == 1)}: {some(wave)}.")
+        if report.offline:
+            progress(f"Offline, so left to the last wave: {some(report.offline)}.")
+        if report.skipped:
+            progress(f"Up to date already: {some(report.skipped)}.")
         try:
             report.ok = args.dry_run or rollout.run(_Lines()).ok
         except KeyboardInterrupt:
-            note("Stopped. Speakers that have the change keep it. Run the same command to resume.")
+            progress("Stopped. Speakers that have the change keep it. Run the same command to resume.")
             raise
     if args.json:
         print_json(msgspec.to_builtins(report))

@@ -9,7 +9,7 @@ import msgspec
 
 from device.cli.doctor import render
 from device.cli.fleet.common import add_order, change_of, connected, seconds, some, take
-from device.cli.output import plain, print_json, table
+from device.cli.output import plain, print_json, print_result, table
 from device.diagnose.doctor.checks import Check
 from device.fleet.desired_state import DesiredState
 from device.fleet.requests import RequestedChange, arguments
@@ -39,13 +39,11 @@ def _want(args: argparse.Namespace, survey: Survey, change: RequestedChange) -> 
     entries = desired.change(speakers, change)
     desired.publish(survey.connection, entries)
     offline = [speaker.id for speaker in speakers if not speaker.online]
-    if args.json:
-        revisions = {name: entry.revision for name, entry in entries.items()}
-        print_json({"ok": True, "revisions": revisions, "offline": offline})
-    else:
-        print(f"Saved for {some(list(entries))}. `earshot fleet list` shows who has yet to apply it.")
-        if offline:
-            print(f"These get it when they return: {some(offline)}.")
+    revisions = {name: entry.revision for name, entry in entries.items()}
+    lines = [f"Saved for {some(list(entries))}. `earshot fleet list` shows who has yet to apply it."]
+    if offline:
+        lines.append(f"These get it when they return: {some(offline)}.")
+    print_result(args.json, {"ok": True, "revisions": revisions, "offline": offline}, *lines)
     return 0
 
 
@@ -134,8 +132,5 @@ def run_resend(args: argparse.Namespace, loaded: Loaded) -> int:
     with connected(args, loaded) as survey:
         desired = DesiredState(survey.folder)
         desired.publish(survey.connection, entries := desired.entries())
-    if args.json:
-        print_json({"ok": True, "sent": len(entries)})
-    else:
-        print(f"Sent again to {len(entries):,} speakers.")
+    print_result(args.json, {"ok": True, "sent": len(entries)}, f"Sent again to {len(entries):,} speakers.")
     return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from device.audio import streams
+from device.audio import devices
 from device.audio.aec.reference import EchoReference
 from device.audio.alsa import FIRST_CALLBACK_S, AlsaCard
 from device.audio.capture import Capture
@@ -53,7 +53,7 @@ class _Child:
         mixer.voice.gain = gain_of(saved if saved in range(101) else settings.audio.volume)
         for way in THINGS:
             try:
-                self._devices[way] = {"detail": streams.check(settings.audio, way)}
+                self._devices[way] = {"detail": devices.check(settings.audio, way)}
             except EarshotError as error:
                 self._devices[way] = {"cause": error.cause, "fix": error.fix}
                 card.problem, card.problem_way = str(error), error.code

@@ -23,8 +23,7 @@ from device.settings.providers import STAGES, row_of
 from device.settings.schema import Settings
 from device.settings.walk import sections
 from device.system.net.cancel import Cancel
-from device.system.net.connect import open_connection
-from device.system.net.connection import Connection
+from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint
 
 CONNECT_S, TRIPS_S, TRIPS = 5.0, 4.0, 3

@@ -16,13 +16,14 @@ from device.fleet.desired_state import DesiredState
 from device.fleet.enrolment import broker
 from device.fleet.enrolment.csv_import import CsvRow
 from device.fleet.folder import Enrolled, FleetFolder, Register
-from device.fleet.settings import Tables, merged, vet, without
+from device.fleet.settings import vet, without
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
 from device.settings.reading import FORMAT_VERSION, read_text
 from device.settings.rules import violations
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
 from device.settings.secrets import OF_A_PROVIDER
+from device.settings.walk import Tables, merged
 from device.system.crypto.keys import key_file
 from device.system.crypto.signing import new_device_key, new_signing_key, public_key
 from device.system.store.files import write_atomically
@@ -161,10 +162,8 @@ def _completed(row: CsvRow, old: Enrolled, columns: Collection[str]) -> CsvRow:
         except UsageError as error:
             cause = f"{row.id}, with the settings that it has from an earlier list: {error.cause}"
             raise UsageError(cause, f"{error.fix} Nothing was changed.") from None
-    name, groups = (
-        row.name if "name" in columns else old.name,
-        row.groups if "groups" in columns else old.groups,
-    )
+    name = row.name if "name" in columns else old.name
+    groups = row.groups if "groups" in columns else old.groups
     return CsvRow(row.id, name, groups, settings)
 
 

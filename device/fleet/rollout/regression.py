@@ -9,6 +9,9 @@ from device.messages.health import BUCKETS_MS, STAGES, Health, Histogram
 
 COUNTERS = ("wasted_guesses", "vad_resets", "underruns", "card_dropouts", "reconnects")
 
+CHANCE = 0.001  # low, since the question is asked again at every report
+FEWEST_BEFORE = 20
+
 
 @dataclass
 class HealthDelta:
@@ -74,10 +77,6 @@ def quantile(histogram: Histogram, share: float) -> float | None:
             return lower + (bound - lower) * rank / count
         rank, lower = rank - count, bound
     return lower
-
-
-CHANCE = 0.001  # low, since the question is asked again at every report
-FEWEST_BEFORE = 20
 
 
 def _log_choose(n: int, k: int) -> float:

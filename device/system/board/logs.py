@@ -21,13 +21,11 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def _pattern(secrets: Sequence[str]) -> re.Pattern[str]:
     forms = {form for one in secrets if one for form in (one, quote(one, safe=""), repr(one)[1:-1])}
-    # A stand-in key such as "x" or "none" must not mask parts of ordinary words.
-    choices = [
-        re.escape(form)
-        if len(form) >= SHORT_SECRET_CHARS
-        else rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])"
-        for form in sorted(forms, key=len, reverse=True)
-    ]
+    choices = []
+    for form in sorted(forms, key=len, reverse=True):
+        # A stand-in key such as "x" or "none" must not mask parts of ordinary words.
+        whole_word = rf"(?<![A-Za-z0-9]){re.escape(form)}(?![A-Za-z0-9])"
+        choices.append(re.escape(form) if len(form) >= SHORT_SECRET_CHARS else whole_word)
     return re.compile("|".join(choices) or "(?!)")
 
 

@@ -1,19 +1,26 @@
 """The buttons and the light. One thread blinks and repeats; it sleeps while there is nothing to do."""
 
 import logging
+import os
+import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from device.messages.errors import EarshotError, UsageError
-from device.settings.schema import BUTTONS, LIGHTS, GpioSettings
+from device.settings.schema import BUTTONS, LIGHTS, UNSET, GpioSettings
 from device.system.workers.threads import RestartableThread
 
 log = logging.getLogger(__name__)
+
+
+DEVICES = Path("/dev")
+LABELS = ("pinctrl-rp1", "pinctrl-bcm2711", "pinctrl-bcm2835")  # Pi 5, Pi 4, the older ones and the Zeros
 
 DEBOUNCE_S = 0.02
 REPEAT_AFTER_S, REPEAT_EVERY_S = 0.5, 0.25
@@ -29,6 +36,59 @@ LOOKS: dict[str, tuple[tuple[str, ...], tuple[float, ...]]] = {
     "fault": (("led", "red", "green"), (0.15, 0.15, 0.15, 0.15, 0.15, 1.25)),
 }
 STEADY_IN_COLOUR = ("speaking", "muted")
+
+
+def _import_lgpio() -> Any:
+    # The import makes a named pipe in the current folder, which is read-only in the service.
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        try:
+            import lgpio
+        except ImportError:
+            raise EarshotError(
+                "The GPIO library lgpio is missing.",
+                "On Raspberry Pi OS, tools/run installs python3-lgpio and links it in.",
+            ) from None
+    return lgpio
+
+
+def _label(lgpio: Any, chip: int) -> str:
+    handle = lgpio.gpiochip_open(chip)
+    try:
+        return str(lgpio.gpio_get_chip_info(handle)[3])
+    finally:
+        lgpio.gpiochip_close(handle)
+
+
+def find_chip(wanted: int) -> int:
+    """The number that the kernel gave the header's chip."""
+    paths = {int(path.name.removeprefix("gpiochip")): path for path in DEVICES.glob("gpiochip[0-9]*")}
+    if not paths:
+        raise EarshotError("This machine has no GPIO chip.", "Remove the pins from the gpio settings.")
+    if wanted != UNSET and wanted not in paths:
+        raise EarshotError(f"There is no {DEVICES}/gpiochip{wanted}.", "Remove gpio.chip, or correct it.")
+    lgpio, labels = _import_lgpio(), {}
+    for chip in sorted(paths) if wanted == UNSET else [wanted]:
+        with suppress(lgpio.error):
+            labels[chip] = _label(lgpio, chip)
+            if chip == wanted or labels[chip] in LABELS:
+                return chip
+    if wanted != UNSET or len(labels) < len(paths):
+        raise EarshotError(
+            f"Earshot may not open {DEVICES}/gpiochip*.",
+            "Add the user to the group gpio. For the service, run `sudo tools/install` again.",
+        )
+    found = ", ".join(f"{chip} ({label})" for chip, label in labels.items())
+    raise EarshotError("No GPIO chip is a Raspberry Pi's header.", f"Set gpio.chip to one of: {found}.")
+
+
+def open_header(chip: int) -> Any:
+    """A gpiozero pin factory, or None if GPIOZERO_PIN_FACTORY leaves the choice to gpiozero."""
+    if os.environ.get("GPIOZERO_PIN_FACTORY"):
+        return None
+    found = find_chip(chip)
+    from gpiozero.pins.lgpio import LGPIOFactory
+
+    return LGPIOFactory(found)
 
 
 @dataclass(frozen=True)
@@ -72,8 +132,6 @@ class Panel:
         if self._thread or not self._settings.pins():
             return
         import gpiozero
-
-        from device.system.board.gpio import open_header
 
         try:
             factory = open_header(self._settings.chip)

@@ -2,6 +2,7 @@
 
 import ctypes
 from contextlib import suppress
+from typing import Literal
 
 from systemd import daemon
 
@@ -21,18 +22,6 @@ def limit_heap_growth() -> None:
         mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES)
 
 
-def _notify(state: str) -> None:
+def notify(state: Literal["READY=1", "WATCHDOG=1", "STOPPING=1"]) -> None:
     with suppress(OSError):  # a lost notice is for systemd to judge; the speaker carries on
         daemon.notify(state)
-
-
-def notify_ready() -> None:
-    _notify("READY=1")
-
-
-def notify_stopping() -> None:
-    _notify("STOPPING=1")
-
-
-def feed_watchdog() -> None:
-    _notify("WATCHDOG=1")

@@ -11,6 +11,9 @@ from device.settings.reading import FORMAT_VERSION, read_toml
 from device.settings.schema import Settings
 from device.system.crypto.signing import Untrusted, key_bytes, key_text
 
+ROTATION = Path("/etc/earshot/keys.json")
+LARGEST_BYTES = 1 << 16
+
 
 def key_file(signing_key: str) -> bytes:
     comment = "# Secret: whoever has this key is root on every speaker that trusts it."
@@ -23,10 +26,6 @@ def read_key_file(path: Path) -> str:
     except Untrusted:
         fix = "Give the fleet's signing.key, or restore it from your backup."
         raise UsageError(f"{path} holds no signing key.", fix) from None
-
-
-ROTATION = Path("/etc/earshot/keys.json")
-LARGEST_BYTES = 1 << 16
 
 
 class _Rotation(msgspec.Struct, frozen=True):

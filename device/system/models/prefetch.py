@@ -6,11 +6,10 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
-import device
 from device.settings.schema import Settings
 from device.system.models.store import ModelStore, for_fallbacks
+from device.system.workers.worker import child_environment
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +29,10 @@ def prefetch_fallbacks(settings: Settings, stopped_within: Callable[[float], boo
 
 def _pull(settings: Settings, names: list[str], stopped_within: Callable[[float], bool]) -> str:
     """Why it failed, if it did."""
-    env = {key: value for key, value in os.environ.items() if not key.startswith("EARSHOT_")}
-    env |= {
+    env = child_environment() | {
         "EARSHOT_MODELS_DIR": settings.models.dir,
         "EARSHOT_MODELS_MIRROR": settings.models.mirror,
         "EARSHOT_DEVICE_STATE_DIR": settings.device.state_dir,
-        "PYTHONPATH": os.pathsep.join(
-            filter(None, [str(Path(device.__file__).parents[1]), env.get("PYTHONPATH")])
-        ),
     }
     argv = [sys.executable, "-P", "-m", "device", "models", "pull", "--quick", "--config", os.devnull, *names]
     try:

@@ -16,8 +16,7 @@ import msgspec
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.sections import NetworkSettings
 from device.system.net.cancel import Cancel
-from device.system.net.connect import open_connection
-from device.system.net.connection import Connection
+from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.workers.threads import start_thread
 
@@ -153,11 +152,6 @@ class HttpPool:
         self._wanted = False
         self._closing = Cancel()
 
-    @property
-    def idle(self) -> int:
-        """How many connections wait for a request."""
-        return len(self._idle)
-
     def warm(self) -> None:
         """See to it that live connections are waiting. Never blocks or raises."""
         with self._lock:
@@ -173,12 +167,7 @@ class HttpPool:
 
     @contextmanager
     def post(
-        self,
-        path: str,
-        body: dict[str, Any] | RequestBody,
-        cancel: Cancel,
-        deadline: float,
-        retry: bool = True,
+        self, path: str, body: dict[str, Any] | RequestBody, cancel: Cancel, deadline: float
     ) -> Iterator[HttpExchange]:
         """A reply with status 200, whose head came by the deadline. Any other status raises HttpRefusal.
 
@@ -186,11 +175,11 @@ class HttpPool:
         exception drops the connection, which is the only way to stop the server's work.
 
         If a reused connection dies before any reply, the request goes again on a new one. The server
-        may have acted on the first, so pass `retry=False` for a request that must never be sent twice.
+        may have acted on the first, so this is not for a request with effects.
         """
         if not isinstance(body, RequestBody):
             body = RequestBody("application/json", msgspec.json.encode(body))
-        exchange = self._begin(path, body, cancel, deadline, retry)
+        exchange = self._begin(path, body, cancel, deadline)
         try:
             with cancel.hook(functools.partial(self._drop, exchange.connection)):
                 if exchange.status != 200:
@@ -216,9 +205,7 @@ class HttpPool:
             self._idle.clear()
             self._busy.clear()
 
-    def _begin(
-        self, path: str, body: RequestBody, cancel: Cancel, deadline: float, retry: bool
-    ) -> HttpExchange:
+    def _begin(self, path: str, body: RequestBody, cancel: Cancel, deadline: float) -> HttpExchange:
         cancel.check()
         self._closing.check()
         with self._lock:
@@ -226,9 +213,8 @@ class HttpPool:
             reused = self._idle.popitem()[0] if self._idle else None
         headers = self._headers | {"Content-Type": body.content_type}
         while True:
-            connection = reused or open_connection(
-                self._endpoint, min(deadline, self._connect_deadline()), cancel
-            )
+            connect_by = min(deadline, self._connect_deadline())
+            connection = reused or open_connection(self._endpoint, connect_by, cancel)
             with self._lock:
                 self._busy.add(connection)
             exchange = HttpExchange(self._endpoint, connection, cancel)
@@ -243,7 +229,7 @@ class HttpPool:
                     self._prune(0)
                 self._drop(connection)
                 self._closing.check()
-                if not (was_dead and retry) or error.fault is Fault.TIMEOUT:
+                if not was_dead or error.fault is Fault.TIMEOUT:
                     raise
                 reused = None
             except BaseException:
@@ -257,10 +243,8 @@ class HttpPool:
         connection, good = None, False
         try:
             connection = open_connection(self._endpoint, self._connect_deadline(), self._closing)
-            exchange, deadline = (
-                HttpExchange(self._endpoint, connection, self._closing),
-                self._connect_deadline(),
-            )
+            exchange = HttpExchange(self._endpoint, connection, self._closing)
+            deadline = self._connect_deadline()
             with self._closing.hook(connection.close):
                 exchange.begin("/models", self._headers, None, deadline)
                 exchange.read_up_to(MAX_DRAIN_BYTES, deadline)

@@ -41,10 +41,6 @@ class Preconnector(Generic[C]):
         self._opening, self._opened_at = False, 0.0
         self._closing = Cancel()
 
-    @property
-    def is_warm(self) -> bool:
-        return self._connection is not None
-
     def warm(self) -> None:
         """Never blocks or raises."""
         with self._changed:

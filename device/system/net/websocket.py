@@ -10,8 +10,7 @@ from websocket import ABNF
 
 from device.messages.errors import Fault, ServiceError
 from device.system.net.cancel import Cancel
-from device.system.net.connect import connecting, open_connection
-from device.system.net.connection import Connection
+from device.system.net.connect import Connection, connecting, open_connection
 from device.system.net.endpoint import Endpoint
 
 MAX_MESSAGE_BYTES = 1 << 20

@@ -23,8 +23,12 @@ from device.system.store.files import (
 
 log = logging.getLogger(__name__)
 
+
 LOCK_TIMEOUT_S = 3.0
 MOST_SET_ASIDE = 5  # the first few are kept for good, and the last place is used again
+
+LARGEST_BYTES = 1 << 20
+T = TypeVar("T", bound=msgspec.Struct)
 
 
 class PrivateFolder:
@@ -67,10 +71,6 @@ class PrivateFolder:
             for path in list(self.path.iterdir()):
                 path.unlink()
             sync_folder(self.path)
-
-
-LARGEST_BYTES = 1 << 20
-T = TypeVar("T", bound=msgspec.Struct)
 
 
 class Document(Generic[T]):

@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from device.settings import paths
 
+FEW_INODES = 1000
+
 
 def service_folder(path: Path) -> os.stat_result | None:
     """The one that holds `path`, if this is root and it is another user's."""
@@ -107,9 +109,6 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
     """Makes missing folders. On OSError the old content is still there."""
     with replacing(path, mode) as file:
         file.write(data)
-
-
-FEW_INODES = 1000
 
 
 def nearest_existing(folder: Path) -> Path:

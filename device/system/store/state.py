@@ -47,8 +47,8 @@ class StateFile:
         except (OSError, ValueError, RecursionError) as error:
             self.damaged = True
             self._warn(f"Cannot read {self._path} ({error}), so the default volume holds")
-        if MUTED_BY not in self._own and (doors := self._marked()):
-            self._values[MUTED_BY] = doors[0]
+        if MUTED_BY not in self._own and (sources := self._marked()):
+            self._values[MUTED_BY] = sources[0]
 
     def _marked(self) -> list[str]:
         with suppress(OSError):
@@ -89,8 +89,8 @@ class StateFile:
                     write_atomically(marker, b"")
             self.set(MUTED_BY, by)
             with suppress(OSError):
-                for door in set(self._marked()) - {by}:
-                    remove(self._path.with_name(MARKER + door))
+                for source in set(self._marked()) - {by}:
+                    remove(self._path.with_name(MARKER + source))
             marked = self._marked()
             return (marked[0] if marked else self._stored_mute()) == by
 

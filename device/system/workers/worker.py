@@ -52,12 +52,16 @@ def running() -> tuple["Worker", ...]:
     return tuple(_running)
 
 
-def _spawn(argv: list[str], link: socket.socket) -> subprocess.Popen[bytes]:
-    """Keys stay out of the child, and its own process group keeps Ctrl-C for the daemon alone."""
+def child_environment() -> dict[str, str]:
+    """Without Earshot's variables, which may hold keys, and with this package on the path."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("EARSHOT_")}
-    env["OPENBLAS_NUM_THREADS"] = "1"
     paths = (str(Path(device.__file__).parents[1]), env.get("PYTHONPATH"))
-    env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return env | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def _spawn(argv: list[str], link: socket.socket) -> subprocess.Popen[bytes]:
+    """Its own process group keeps Ctrl-C for the daemon alone."""
+    env = child_environment() | {"OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
         argv, stdin=link.fileno(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env, process_group=0
     )

@@ -71,7 +71,7 @@ def test_every_outcome_is_spoken_and_nothing_is_sent_again(home, says, spoken):
     home.script.append(says)
     with closing(HomeAssistantAgent(settings, client)) as one:
         one.warm()
-        wait_until(lambda: client.preconnector.is_warm)
+        wait_until(lambda: client.preconnector._connection)
         assert " ".join(clauses_in(one.answer(exchange, Cancel()))) == spoken
     assert len(home.requests) == 1 and bool(exchange.problem) == (spoken == UNSURE)
 
@@ -88,7 +88,7 @@ def test_the_warm_connection_is_used():
         client = home_client(settings)
         with closing(HomeAssistantAgent(settings, client)) as one:
             one.warm()
-            wait_until(lambda: client.preconnector.is_warm)
+            wait_until(lambda: client.preconnector._connection)
             assert one.tell("lamp on", Cancel()).speech == "On"
 
 

@@ -200,7 +200,7 @@ def test_an_installed_service_that_is_down_is_a_fault(board, monkeypatch, tmp_pa
 
 
 def test_pins_without_a_chip(board, monkeypatch, tmp_path):
-    monkeypatch.setattr("device.system.board.gpio.DEVICES", tmp_path)
+    monkeypatch.setattr("device.system.board.panel.DEVICES", tmp_path)
     monkeypatch.delenv("GPIOZERO_PIN_FACTORY", raising=False)
     checks = board({}, {"gpio.talk": 17}, running=False)
     assert wrong(checks) == {"gpio": "fail gpio"}

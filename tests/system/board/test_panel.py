@@ -10,7 +10,6 @@ from gpiozero.pins.mock import MockFactory
 
 from device.messages.errors import EarshotError, UsageError
 from device.settings.schema import GpioSettings
-from device.system.board import gpio as header
 from device.system.board import panel
 from device.system.board.panel import LOOKS, Buttons, Panel
 
@@ -126,7 +125,7 @@ def test_a_busy_pin_is_named_and_the_others_work(rig):
 
 def test_without_gpio_it_says_why(rig, monkeypatch, tmp_path):
     monkeypatch.delenv("GPIOZERO_PIN_FACTORY")
-    monkeypatch.setattr(header, "DEVICES", tmp_path)
+    monkeypatch.setattr(panel, "DEVICES", tmp_path)
     made = rig.start(talk=5, led=6)
     made.show("listening")
     assert "no GPIO chip" in made.problem
@@ -150,16 +149,16 @@ def test_the_header_is_found_by_its_label(monkeypatch, tmp_path):
         gpio_get_chip_info=lambda chip: [0, 54, f"gpiochip{chip}", labels[chip]],
     )
     monkeypatch.setitem(sys.modules, "lgpio", lgpio)
-    monkeypatch.setattr(header, "DEVICES", tmp_path)
+    monkeypatch.setattr(panel, "DEVICES", tmp_path)
     for chip in labels:
         (tmp_path / f"gpiochip{chip}").touch()
-    assert (header.find_chip(GpioSettings().chip), header.find_chip(0)) == (15, 0)
+    assert (panel.find_chip(GpioSettings().chip), panel.find_chip(0)) == (15, 0)
     for chip, said in ((4, "group gpio"), (7, "Remove gpio.chip")):
         with pytest.raises(EarshotError, match=said):
-            header.find_chip(chip)
+            panel.find_chip(chip)
     labels |= {4: "a", 15: "b"}
     with pytest.raises(EarshotError, match=r"15 \(b\)"):
-        header.find_chip(GpioSettings().chip)
+        panel.find_chip(GpioSettings().chip)
 
 
 def test_with_no_pins_gpiozero_is_not_imported():

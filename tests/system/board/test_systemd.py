@@ -9,8 +9,8 @@ def test_notices_reach_the_socket_and_its_loss_is_harmless(monkeypatch):
     monkeypatch.setenv("NOTIFY_SOCKET", f"@{name}")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0{name}")
-        systemd.notify_ready()
-        systemd.feed_watchdog()
-        systemd.notify_stopping()
+        systemd.notify("READY=1")
+        systemd.notify("WATCHDOG=1")
+        systemd.notify("STOPPING=1")
         assert [manager.recv(99) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"STOPPING=1"]
-    systemd.feed_watchdog()
+    systemd.notify("WATCHDOG=1")

@@ -140,7 +140,7 @@ def test_tls_connections_are_reused(cloud, trusted):
     chat = ChatClient(LlmSettings(url=cloud.chat.url), NetworkSettings())
     for _ in range(2):
         assert "".join(chat.stream([{"role": "user"}], [], Cancel(), WAIT_S)) == "Hello there."
-        wait_until(lambda: chat._pool.idle)
+        wait_until(lambda: chat._pool._idle)
     chat.close()
     assert len(cloud.chat.connections) == 1
 

@@ -45,13 +45,13 @@ def fetch(pool, seconds=WAIT_S):
 
 def warmed(pool):
     pool.warm()
-    wait_until(lambda: pool.idle == 2)
+    wait_until(lambda: len(pool._idle) == 2)
 
 
 def test_requests_use_two_connections_that_have_served_a_request(server, pool):
     for _ in range(5):
         pool.warm()
-    wait_until(lambda: pool.idle == 2)
+    wait_until(lambda: len(pool._idle) == 2)
     assert fetch(pool) == fetch(pool) == tone(BODY["input"])
     assert [request.path for request in server.requests] == ["/v1/models"] * 2 + ["/v1/audio/speech"] * 2
     assert len(server.connections) == 2
@@ -61,9 +61,9 @@ def test_warm_returns_while_the_server_is_frozen_and_any_status_will_do(server, 
     server.faults.freeze, server.faults.refuse = True, 404
     pool.warm()
     wait_until(lambda: len(server.requests) == 2)
-    assert pool.idle == 0
+    assert len(pool._idle) == 0
     server.faults.freeze = False
-    wait_until(lambda: pool.idle == 2)
+    wait_until(lambda: len(pool._idle) == 2)
 
 
 def test_warm_replaces_connections_that_the_server_closed(server, pool):
@@ -71,7 +71,7 @@ def test_warm_replaces_connections_that_the_server_closed(server, pool):
     warmed(pool)
     wait_until(lambda: server.open_connections == 0)
     server.faults.idle_s = None
-    wait_until(lambda: pool.warm() or server.open_connections == pool.idle == 2)
+    wait_until(lambda: pool.warm() or server.open_connections == len(pool._idle) == 2)
     fetch(pool)
     assert len(server.connections) == 4
 
@@ -81,7 +81,7 @@ def test_warm_replaces_connections_that_idled_long(server, pool, monkeypatch):
     monkeypatch.setattr(pool_module, "FRESH_S", 0)
     pool.warm()
     wait_until(lambda: [c.is_closing() for c in server.connections] == [True, True, False, False])
-    assert pool.idle == 2
+    assert len(pool._idle) == 2
 
 
 def test_a_request_does_not_trust_a_very_old_connection(server, pool, monkeypatch):
@@ -96,7 +96,7 @@ def test_a_cancel_stops_the_server_and_rewarms_before_the_reader_notices(server,
     server.gap_s, cancel = 60, Cancel()
     with pytest.raises(Cancelled), post(pool, cancel) as reply:
         cancel.fire()
-        wait_until(lambda: server.abandoned == 1 and pool.idle == 2)
+        wait_until(lambda: server.abandoned == 1 and len(pool._idle) == 2)
         reply.read_up_to(1 << 20, time.monotonic() + WAIT_S)
     assert len(server.connections) == 3
 
@@ -106,7 +106,7 @@ def test_a_failure_in_the_body_rewarms(server, pool):
     server.faults.error_after = 1
     with fails(Fault.UNREACHABLE, "broke off"):
         fetch(pool)
-    wait_until(lambda: pool.idle == 2)
+    wait_until(lambda: len(pool._idle) == 2)
     assert len(server.connections) == 3
 
 
@@ -116,7 +116,7 @@ def test_an_unread_body_is_drained_after_the_caller_has_left_and_cancelled(serve
     with post(pool, cancel):
         pass
     cancel.fire()
-    wait_until(lambda: pool.idle == 1)
+    wait_until(lambda: len(pool._idle) == 1)
     fetch(pool)
     assert (len(server.connections), server.abandoned) == (1, 0)
 
@@ -133,15 +133,6 @@ def test_a_reused_connection_that_dies_unanswered_is_retried():
     scripts = replies(http(b"one"), b""), replies(http(b"two"))
     with raw_server(*scripts) as address, make(f"http://{address}") as pool:
         assert [fetch(pool), fetch(pool)] == [b"one", b"two"]
-
-
-def test_a_request_that_must_not_be_sent_twice_is_not():
-    scripts = replies(http(b"one"), b""), replies(http(b"two"))
-    with raw_server(*scripts) as address, make(f"http://{address}") as pool:
-        fetch(pool)
-        with fails(Fault.UNREACHABLE), pool.post("/", BODY, Cancel(), time.monotonic() + WAIT_S, retry=False):
-            pass
-        assert fetch(pool) == b"two"
 
 
 @pytest.mark.parametrize(
