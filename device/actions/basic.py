@@ -21,16 +21,22 @@ def get_date(context: ActionContext, _: Arguments) -> str:
 
 
 class VolumeArguments(Arguments, frozen=True):
+    """The volume to set."""
+
     level: Annotated[int, Meta(ge=0, le=100, description="0 is silent and 100 is loudest")]
 
 
 class VolumeChangeArguments(Arguments, frozen=True):
+    """How to change the volume."""
+
     direction: Literal["up", "down"]
     steps: Annotated[int, Meta(ge=1, le=10, description="of 10 percent")] = 1
     percent: Annotated[int, Meta(ge=0, le=100, extra_json_schema={NO_TOOL_FIELD: True})] = 0  # or steps
 
 
 class MuteSoundArguments(Arguments, frozen=True):
+    """Whether to turn the sound off or on."""
+
     on: Annotated[bool, Meta(description="false unmutes")] = True
 
 
@@ -72,6 +78,8 @@ def undo(context: ActionContext, _: Arguments) -> str:
 
 
 class CustomArguments(Arguments, frozen=True):
+    """What a custom command says and publishes."""
+
     reply: str = ""
     topic: str = ""
     payload: str = ""
@@ -79,6 +87,8 @@ class CustomArguments(Arguments, frozen=True):
 
 
 class MuteArguments(Arguments, frozen=True):
+    """Whether to ask before turning the microphone off."""
+
     unsure: Unsure = False
 
 

@@ -64,11 +64,11 @@ _BASIC: tuple[Action[ActionContext, Any], ...] = (
     Action("undo", "Take back the last change.", Arguments, basic.undo, _SPEECH),
 )
 _HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
-    Action("set_timer", "Start a timer.", timers.NewTimer, timers.set_timer, _USUAL),
-    Action("get_timers", "Time left.", timers.Named, timers.get_timers, _USUAL, has_effect=False),
-    Action("pause_timer", "Pause a timer.", timers.Named, timers.pause_timer, _USUAL),
-    Action("resume_timer", "Resume a timer.", timers.Named, timers.resume_timer, _USUAL),
-    Action("extend_timer", "Add time to a timer.", timers.MoreTime, timers.extend_timer, _USUAL),
+    Action("set_timer", "Start a timer.", timers.TimerLength, timers.set_timer, _USUAL),
+    Action("get_timers", "Time left.", timers.TimerName, timers.get_timers, _USUAL, has_effect=False),
+    Action("pause_timer", "Pause a timer.", timers.TimerName, timers.pause_timer, _USUAL),
+    Action("resume_timer", "Resume a timer.", timers.TimerName, timers.resume_timer, _USUAL),
+    Action("extend_timer", "Add time to a timer.", timers.TimerLength, timers.extend_timer, _USUAL),
     Action("cancel_timer", "Cancel a timer.", timers.WhichTimer, timers.cancel_timer, _USUAL),
     Action(
         "set_alarm", "Set an alarm. either_half: am/pm unknown.", alarms.NewAlarm, alarms.set_alarm, _USUAL

@@ -23,9 +23,10 @@ def fixed_texts(language: Language) -> frozenset[str]:
 
 
 def with_opener(clauses: Iterator[str], is_command: Callable[[], bool]) -> Iterator[str]:
+    """Splits "It's" off a command's reply, so that it plays from the cache while the rest is synthesised."""
     for first in clauses:
         opener = next((o for o in OPENERS if first.startswith(o + " " * o.isascii())), None)
-        if opener and len(first) <= LONGEST_FIRST and is_command():  # an LLM's sentence keeps its own melody
+        if opener and len(first) <= LONGEST_FIRST and is_command():  # an LLM's sentence keeps its intonation
             yield opener
             first = first.removeprefix(opener).lstrip()
         yield first

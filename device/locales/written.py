@@ -7,7 +7,8 @@ from functools import cache
 
 from device.locales import Locale
 
-Rule = tuple[str, str | Callable[[re.Match[str]], str]]  # a pattern, and what takes its place
+Found = re.Match[str]
+Rule = tuple[str, str | Callable[[Found], str]]  # a pattern, and what takes its place
 
 NUMBER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?"
 DASH = "[-–—~]"

@@ -19,10 +19,14 @@ MOST_PRINTED_BYTES = 900_000  # as JSON, to fit a message on the control socket
 
 
 class FactArguments(Arguments, frozen=True):
+    """A fact to remember or forget."""
+
     text: str
 
 
 class ProfileArguments(Arguments, frozen=True):
+    """One entry of the profile. An empty value removes it."""
+
     key: str
     value: str
 

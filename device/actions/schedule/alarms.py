@@ -25,6 +25,8 @@ DaysSaid = Annotated[tuple[str, ...], Meta(extra_json_schema={NO_TOOL_FIELD: Tru
 
 
 class NewAlarm(Arguments, frozen=True):
+    """An alarm to set."""
+
     hour: Hour
     minute: Minute = 0
     name: str = ""
@@ -36,6 +38,8 @@ class NewAlarm(Arguments, frozen=True):
 
 
 class WhichAlarm(Arguments, frozen=True):
+    """The alarms to cancel."""
+
     hour: Hour | None = None
     minute: Minute = 0
     either_half: bool = False
@@ -45,6 +49,8 @@ class WhichAlarm(Arguments, frozen=True):
 
 
 class NewReminder(Arguments, frozen=True):
+    """A reminder to set, by a delay or by the clock."""
+
     text: str = ""
     seconds: int | None = None
     hour: Hour | None = None
@@ -56,6 +62,8 @@ class NewReminder(Arguments, frozen=True):
 
 
 class WhichReminder(Arguments, frozen=True):
+    """The reminders to cancel."""
+
     text: str = ""
     all: bool = False
     unsure: Unsure = False
@@ -108,7 +116,7 @@ def _set_by_clock(home: HouseholdContext, kind: Kind, args: NewAlarm) -> str:
     now = home.timers.now()
     entry = _by_clock(kind, args, now)
     unsure = args.unsure or not (entry and _is_on_a_day_said(entry, args.days_said, now))
-    # The person's own day is the one to offer, unless the model has worked out "the day before" it.
+    # The person's own day is the one to offer, unless the LLM has worked out "the day before" it.
     is_worked_out = entry and args.unsure and args.day not in _NEAR_DAYS
     if unsure and len(args.days_said) == 1 and not is_worked_out:
         entry = _by_clock(kind, structs.replace(args, day=args.days_said[0]), now) or entry
@@ -128,9 +136,8 @@ def _list(home: HouseholdContext, kind: Kind) -> str:
 
 
 def set_alarm(home: HouseholdContext, args: NewAlarm) -> str:
-    return _set_by_clock(
-        home, "alarm", structs.replace(args, name=bare(args.name), day=args.day.strip().lower())
-    )
+    args = structs.replace(args, name=bare(args.name), day=args.day.strip().lower())
+    return _set_by_clock(home, "alarm", args)
 
 
 def get_alarms(home: HouseholdContext, _: Arguments) -> str:
@@ -158,13 +165,9 @@ def set_reminder(home: HouseholdContext, args: NewReminder) -> str:
         return home.refuse("reminder_too_long")
     day = args.day.strip().lower()
     if args.hour is not None and not args.seconds:
-        at = NewAlarm(
-            args.hour, args.minute, text, "once", args.either_half, day, args.days_said, args.unsure
-        )
-        if (
-            at.either_half and day not in ("", "today") and at.hour in (5, 6)
-        ):  # a reminder at 5 or 6 means p.m.
-            at = structs.replace(at, hour=at.hour + 12, either_half=False)
+        is_evening = args.either_half and day not in ("", "today") and args.hour in (5, 6)  # unlike an alarm
+        hour, either_half = (args.hour + 12, False) if is_evening else (args.hour, args.either_half)
+        at = NewAlarm(hour, args.minute, text, "once", either_half, day, args.days_said, args.unsure)
         return _set_by_clock(home, "reminder", at)
     if args.seconds is None:
         return MissingDetail.asking("time", home.say("ask_reminder_time"))
@@ -181,6 +184,4 @@ def get_reminders(home: HouseholdContext, _: Arguments) -> str:
 
 
 def cancel_reminder(home: HouseholdContext, args: WhichReminder) -> str:
-    return selection.cancel(
-        home, "reminder", args.all, args.unsure, lambda reminders: named(home, reminders, args.text)
-    )
+    return selection.cancel(home, "reminder", args.all, args.unsure, partial(named, home, name=args.text))

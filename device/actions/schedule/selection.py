@@ -34,6 +34,7 @@ def named(home: HouseholdContext, entries: list[ScheduleEntry], name: str) -> li
 
 
 def count_titles(entries: list[ScheduleEntry]) -> int:
+    """How many of them a user can tell apart by name."""
     return len({title(get_locale(DEFAULT_LANGUAGE), entry) for entry in entries})
 
 
@@ -78,16 +79,13 @@ def confirmed(home: HouseholdContext, message: str, /, **values: object) -> str:
 
 def _identity(entry: ScheduleEntry) -> tuple[object, ...]:
     """What stays the same while it counts down, is paused or rings."""
-    return entry.kind, entry.name, entry.seconds, entry.hour, entry.minute
+    return entry.kind, entry.name, entry.seconds, entry.hour, entry.minute, entry.repeat, entry.day
 
 
 def _take(entries: list[ScheduleEntry], wanted: ScheduleEntry) -> bool:
     """Removes that entry, or else what it has become since."""
-    alike = [at for at, entry in enumerate(entries) if entry == wanted] or [
-        at
-        for at, entry in enumerate(entries)
-        if _identity(entry) == _identity(wanted) and (entry.repeat, entry.day) == (wanted.repeat, wanted.day)
-    ]
+    alike = [at for at, entry in enumerate(entries) if entry == wanted]
+    alike = alike or [at for at, entry in enumerate(entries) if _identity(entry) == _identity(wanted)]
     if alike:
         del entries[alike[-1]]
     return bool(alike)

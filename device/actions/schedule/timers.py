@@ -1,5 +1,6 @@
 """The actions on timers, and on whatever rings."""
 
+from functools import partial
 from math import ceil
 
 from device.actions.base import Arguments, HouseholdContext, Unsure
@@ -9,29 +10,33 @@ from device.actions.schedule.entries import Countdown, Now, ScheduleEntry, ringi
 from device.actions.schedule.selection import confirmed, count_titles, named, of_kind, unclear
 
 
-class NewTimer(Arguments, frozen=True):
+class TimerLength(Arguments, frozen=True):
+    """The seconds to set a timer to, or to add to it."""
+
     seconds: int
     name: str = ""
 
 
-class Named(Arguments, frozen=True):
+class TimerName(Arguments, frozen=True):
+    """A timer, by its name or its length."""
+
     name: str = ""
 
 
-class WhichTimer(Named, frozen=True):
+class WhichTimer(TimerName, frozen=True):
+    """The timers to cancel."""
+
     all: bool = False
     unsure: Unsure = False
 
 
-class MoreTime(NewTimer, frozen=True):
-    """The seconds to add, and to which timer."""
-
-
 class Snooze(Arguments, frozen=True):
+    """How long to snooze, if not for `timers.snooze_s`."""
+
     seconds: int | None = None
 
 
-def set_timer(home: HouseholdContext, args: NewTimer) -> str:
+def set_timer(home: HouseholdContext, args: TimerLength) -> str:
     name = bare(args.name)
     with selection.changing(home) as (schedule, now):
         if refusal := selection.wrong_length(home, args.seconds) or selection.no_room(
@@ -52,7 +57,7 @@ def _status(home: HouseholdContext, timer: ScheduleEntry, now: Now) -> str:
     return home.say("timer_is_paused" if timer.paused else "timer_left", **_details(home, timer, now))
 
 
-def get_timers(home: HouseholdContext, args: Named) -> str:
+def get_timers(home: HouseholdContext, args: TimerName) -> str:
     with home.timers.editing() as (schedule, now):
         done = of_kind(schedule.ringing, "timer")
         timers = done + sorted(of_kind(schedule.waiting, "timer"), key=lambda timer: timer.left(now))
@@ -79,15 +84,15 @@ def _switch(home: HouseholdContext, name: str, pause: bool) -> str:
     return confirmed(home, "timer_paused" if pause else "timer_resumed", **details)
 
 
-def pause_timer(home: HouseholdContext, args: Named) -> str:
+def pause_timer(home: HouseholdContext, args: TimerName) -> str:
     return _switch(home, args.name, pause=True)
 
 
-def resume_timer(home: HouseholdContext, args: Named) -> str:
+def resume_timer(home: HouseholdContext, args: TimerName) -> str:
     return _switch(home, args.name, pause=False)
 
 
-def extend_timer(home: HouseholdContext, args: MoreTime) -> str:
+def extend_timer(home: HouseholdContext, args: TimerLength) -> str:
     with selection.changing(home) as (schedule, now):
         done = of_kind(schedule.ringing, "timer")
         timers = of_kind(schedule.waiting, "timer") + done
@@ -109,9 +114,7 @@ def extend_timer(home: HouseholdContext, args: MoreTime) -> str:
 
 
 def cancel_timer(home: HouseholdContext, args: WhichTimer) -> str:
-    return selection.cancel(
-        home, "timer", args.all, args.unsure, lambda timers: named(home, timers, args.name)
-    )
+    return selection.cancel(home, "timer", args.all, args.unsure, partial(named, home, name=args.name))
 
 
 def snooze(home: HouseholdContext, args: Snooze) -> str:

@@ -23,7 +23,7 @@ REPEAT = "repeat"
 
 MAX_CHARACTERS = 300
 MAX_TRIMS = 4  # ways to take politeness off each end
-TOO_CLOSE = 0.01  # in score; two commands that fit so alike cannot be told apart
+TOO_CLOSE = 0.01  # in score; two commands that are closer than this are ambiguous
 
 _AFTER_TEXT = re.compile(rf"{regex('AFTER_FREE_TEXT')}?[\s.,;:!?…。，；：！？]*$", re.I)
 _BEFORE_TEXT = re.compile(r"[$£€¥#@+\"“]*$")
@@ -35,12 +35,12 @@ class Match:
 
     action: str
     args: dict[str, Any]
-    score: float = 1.0  # 1 for the very words, less the more was misheard
+    score: float = 1.0  # 1 for an exact match, less for each error
     open_ended: bool = False  # more words may belong to it
 
 
 def as_a_guess(text: str, match: Match | None) -> str:
-    """The text for a command that a recogniser was guided to. "Cancel all" becomes a question, so it asks."""
+    """The text for a command that a recogniser was biased to. "Cancel all" becomes a question, so it asks."""
     return f"{text.rstrip(' .!?')}?" if match and match.args.get("all") else text
 
 
@@ -177,9 +177,7 @@ def _keeps_decisive_words(fit: Alignment, core: list[str]) -> bool:
     asking = word_list("QUESTION_WORDS")
     if asking.intersection(loose) and not asking.intersection(fit.wording):
         return False
-    return not word_list("NEGATIONS").intersection(loose) and not any(
-        free_text.names_a_day([w]) for w in loose
-    )
+    return not any(word in word_list("NEGATIONS") or free_text.names_a_day([word]) for word in loose)
 
 
 def _free_words_fit(fit: Alignment, core: list[str]) -> bool:
@@ -211,8 +209,7 @@ def _filled_in(fit: Alignment, text: str, located: list[tuple[str, int]], size: 
             signs = _BEFORE_TEXT.findall(text[:first])[0]
             heard = text[first : located[end][1] if end < len(located) else None]
             args[slot.free] = signs + (_AFTER_TEXT.sub("", heard) or heard)
-            if command.action == "cancel_reminder" and free_text.names_a_time(
-                [word for word, _ in located[start:end]]
-            ):
+            words = [word for word, _ in located[start:end]]
+            if command.action == "cancel_reminder" and free_text.names_a_time(words):
                 args["unsure"] = True  # reminders are found by their text alone, so the day must be checked
     return Match(command.action, args, fit.score, open_ended)

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 from device.locales.en import ordinal
 from device.locales.en.words import MONTHS, NUMBERS
-from device.locales.written import DASH, NUMBER, Rule, any_of, names_by_symbol, rewritten
-
-Found = re.Match[str]
+from device.locales.written import DASH, NUMBER, Found, Rule, any_of, names_by_symbol, rewritten
 
 
 class Unit(NamedTuple):

@@ -5,9 +5,7 @@ It serves voices built on espeak-ng, which skips the point in 3.5 and says % in 
 
 import re
 
-from device.locales.written import DASH, NUMBER, Rule, any_of, names_by_symbol, rewritten
-
-Found = re.Match[str]
+from device.locales.written import DASH, NUMBER, Found, Rule, any_of, names_by_symbol, rewritten
 
 LONGEST_AMOUNT = 12  # digits; more are read one by one, like a telephone number
 
