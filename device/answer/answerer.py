@@ -22,7 +22,7 @@ from device.answer.transcript import shape_of, spoken_part
 from device.locales import get_locale
 from device.messages.listening import Shape
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 
 HINT_EVERY_S = 120.0
 SET_TIMER, STOP_RINGING, CALL_FOR_HELP = "set_timer", "stop_ringing", "call_for_help"

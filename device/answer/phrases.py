@@ -1,7 +1,5 @@
 """The fixed things that the device says, and the first words of replies to commands."""
 
-from collections.abc import Callable, Iterator
-
 from device.answer.speech.clauses import split
 from device.locales import Language, definitions, get_locale
 from device.messages.listening import Phrase
@@ -22,13 +20,9 @@ def fixed_texts(language: Language) -> frozenset[str]:
     return frozenset(texts)
 
 
-def with_opener(clauses: Iterator[str], is_command: Callable[[], bool]) -> Iterator[str]:
-    """Splits "It's" off a command's reply, so that it plays from the cache while the rest is synthesised."""
-    for first in clauses:
-        opener = next((o for o in OPENERS if first.startswith(o + " " * o.isascii())), None)
-        if opener and len(first) <= LONGEST_FIRST and is_command():  # an LLM's sentence keeps its intonation
-            yield opener
-            first = first.removeprefix(opener).lstrip()
-        yield first
-        break
-    yield from clauses
+def split_opener(clause: str) -> list[str]:
+    """Splits "It's" off a short clause, so that it plays from the cache while the rest is synthesised."""
+    opener = next((o for o in OPENERS if clause.startswith(o + " " * o.isascii())), None)
+    if not opener or len(clause) > LONGEST_FIRST:
+        return [clause]
+    return [opener, clause.removeprefix(opener).lstrip()]

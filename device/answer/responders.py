@@ -8,8 +8,8 @@ from device.answer.llm.history import Answer
 from device.answer.stream import AnswerItem, Clause, Fallback, ToolRequest, is_output
 from device.answer.tools.home_assistant import HomeAssistantAgent
 from device.messages.errors import ServiceError
-from device.system.net.cancel import Cancel
 from device.system.net.fallback_chain import FallbackChain
+from device.system.workers.threads import Cancel
 
 
 class Responder(Protocol):

@@ -39,6 +39,19 @@ class Capabilities:
     final_timeout_s: float = 2.5  # from a flush, or from the last sign of progress after it
 
 
+def batch_capabilities(flush_after_ms: int, final_timeout_s: float = 10.0) -> Capabilities:
+    """Of a recogniser that takes whole recordings, and so gives text only at a flush."""
+    return Capabilities(
+        opens_early=False,
+        flush_ends_stream=False,
+        flush_after_ms=flush_after_ms,
+        packet_ms=20,
+        interims=False,
+        answers_every_flush=True,
+        final_timeout_s=final_timeout_s,
+    )
+
+
 @dataclass(frozen=True)
 class Transcript:
     """All the text of one stream so far."""

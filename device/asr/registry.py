@@ -15,8 +15,7 @@ from device.asr.probe import probe
 from device.asr.providers.local import WHISPER_CHILD, LocalRecogniser, WhisperRecogniser
 from device.messages.errors import UsageError
 from device.settings.providers import ASR
-from device.settings.schema import Settings
-from device.settings.sections import AsrProvider
+from device.settings.schema import AsrProvider, Settings
 from device.settings.walk import sections
 from device.system.models.store import ModelStore, local_recogniser, recognisers
 from device.system.net.endpoint import ProviderConfig
@@ -26,27 +25,15 @@ from device.system.workers.lazy_model import LazyModel
 SHARE = 0.4  # of turn.first_audio_timeout_s, for a recogniser that has a fallback
 
 
-class LazyRecogniser(Recogniser):
+class LazyRecogniser(LazyModel[Recogniser], Recogniser):
     """A local fallback that is loaded at its first use."""
 
     def __init__(self, build: Callable[[], Recogniser], capabilities: Capabilities) -> None:
-        self.capabilities, self._model = capabilities, LazyModel(build)
-
-    @property
-    def cold(self) -> bool:
-        return self._model.cold
-
-    def start(self) -> None:
-        self._model.get().start()
+        super().__init__(build)
+        self.capabilities = capabilities
 
     def open(self) -> RecognitionStream:
-        return self._model.get().open()
-
-    def unload(self) -> None:
-        self._model.unload()
-
-    def close(self) -> None:
-        self._model.close()
+        return self.get().open()
 
 
 def local_kind(table: AsrProvider, settings: Settings) -> type[LocalRecogniser]:
@@ -78,12 +65,8 @@ def recogniser_from(table: AsrProvider, settings: Settings, child: str, section:
     if table.provider == "local":
         kind, model = local_kind(table, settings), local_recogniser(settings, table)
         folder = Path(model) if os.path.isabs(model) else ModelStore(settings.models).path(model)
-        return kind(
-            WHISPER_CHILD if kind is WhisperRecogniser else child,
-            folder,
-            settings.commands.file,
-            settings.device.language,
-        )
+        child = WHISPER_CHILD if kind is WhisperRecogniser else child
+        return kind(child, folder, settings.commands.file, settings.device.language)
     module = import_module(f"device.asr.providers.{table.provider}")
     build: Callable[[ProviderConfig[AsrProvider]], Recogniser] = getattr(module, ASR[table.provider].maker)
     return build(ProviderConfig(table, settings.device.language, settings.network, section))

@@ -19,7 +19,7 @@ from device.system.workers.threads import start_thread
 PRE_ROLL = 300 * PER_MS
 FINISH_AFTER_S = 1.0
 LINGER_S = 1.0  # for a late last word, after the turn is over
-TAKE_TIMEOUT_S = 600.0  # the recogniser's own `connect_timeout_s` ends that wait
+TAKE_TIMEOUT_S = 600.0  # for a preconnected stream; `connect_timeout_s` ends the wait sooner
 LONGEST_WAIT_S = 8.0  # leaves a fallback some of the 12 s that the core waits for text
 HOLD_AFTER_S = 0.5  # of waiting for text. More silence sent into a dead network would only block
 NOT_RETRIED = (Fault.TIMEOUT, Fault.KEY_REFUSED, Fault.NO_CREDIT, Fault.RATE_LIMITED)

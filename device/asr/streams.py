@@ -7,10 +7,9 @@ from abc import abstractmethod
 from device.asr.base import LONGEST_S, MAX_TEXT, RecognitionStream, Transcript
 from device.messages.base import RATE
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint
 from device.system.net.websocket import Closed, WebSocket
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 
 REQUEST_TIMEOUT_S = 30.0  # the last resort: a caller gives up sooner, and closes the stream
 
@@ -22,11 +21,8 @@ class SocketStream(RecognitionStream):
         self._endpoint, self._socket = endpoint, socket
         self._finished = False  # no more audio may be sent
         self._ended = False  # the server's end marker has come
-        try:
+        with socket.handshake(Cancel()):
             socket.send(opening)
-        except ServiceError:
-            socket.close()
-            raise
 
     @abstractmethod
     def _send_audio(self, pcm: bytes) -> None:

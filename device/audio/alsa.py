@@ -141,7 +141,7 @@ class AlsaCard(Card):
                 self._logged = self.problem
                 log.error("%s Trying again every second.", self.problem)
             if streams:
-                self._let_go(streams.close)
+                self._close_streams(streams.close)
             self._closed.wait(RETRY_S)
 
     def _fail(self, ports: Ports, problem: str, way: str = "") -> None:
@@ -149,7 +149,7 @@ class AlsaCard(Card):
         if working:
             ports.lost()
 
-    def _let_go(self, close: Callable[[], None]) -> None:
+    def _close_streams(self, close: Callable[[], None]) -> None:
         """Closing waits for the streams' threads, and one may never return. New streams may still open."""
         self._calls = dict(self._calls)  # the old callbacks then do nothing
         closing = start_thread("card-close", close)
@@ -198,7 +198,7 @@ class AlsaCard(Card):
             log.info("Microphone %s; speaker %s", opened["input"], opened["output"])
             self.problem = self._logged = None
         if again := self._watch(ports):
-            self._let_go(partial(_close, opened.values()))
+            self._close_streams(partial(_close, opened.values()))
         return again
 
     def _watch(self, ports: Ports) -> bool:

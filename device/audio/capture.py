@@ -32,7 +32,7 @@ class Capture:
         self.muted = False
         self.batching = False  # nothing waits for the sound, so blocks may be batched
         self.stirring = 0.0  # of the ring's samples, how many differed from the one before
-        # The doctor's. Each gets the card's block, then at 16 kHz what was heard, played and left.
+        # For the doctor. Each gets the card's block, then at 16 kHz the input, the reference and the result.
         self.taps: list[Callable[[bytes, CardFormat, Samples, Floats | None, Samples], None]] = []
         self.on_block: Callable[[bytes, CardFormat], None] | None = None  # every channel, as the card gave it
         self._reference = reference

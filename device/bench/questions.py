@@ -8,11 +8,11 @@ from pathlib import Path
 
 from device.audio.files import CONVERT, read_clip
 from device.audio.ring_buffer import Samples
-from device.locales import get_locale
+from device.locales import Language, get_locale
 from device.messages.base import RATE
 from device.messages.errors import EarshotError, UsageError
 from device.runtime.render import render
-from device.settings.schema import Language, Settings
+from device.settings.schema import Settings
 from device.system.models.store import ModelStore
 from device.tts.base import Voice
 from device.tts.providers.espeak import EspeakVoice

@@ -41,7 +41,7 @@ COMMANDS = {
 }
 # These use no key, so they work for someone who may not read the key files.
 _KEYLESS = ("monitor", "turns", "replay", "status", "models", "volume", "mute", "listen", "understand")
-# These write the settings file, which may be missing or wrong until then: theirs is `run(args)`.
+# These write the settings file, which may be missing or wrong until then, so they have `run(args)`.
 _WRITERS = ("setup", "provision")
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 

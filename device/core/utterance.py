@@ -73,7 +73,7 @@ class Utterance:
     speculated_at_ms: int = 0  # `voiced_ms` when the last speculative reply began
     wasted: int = 0
     fault: Fault | None = None
-    loading: bool = False  # its recogniser, and no text has come from that yet
+    loading: bool = False  # its recogniser is loading, and has given no text yet
     covered_at: float | None = None  # when "One moment" was said for that
 
     def state(self, reply_playing: bool, timed_out: bool, button_held: bool) -> UtteranceState:

@@ -33,9 +33,7 @@ def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 
 class ManagerConnection(MqttClient):
-    """The manager's MQTT client.
-
-    Raises EarshotError if the first attempt fails. After that it reconnects by itself.
+    """The manager's MQTT client. Raises EarshotError if the first attempt fails, and later reconnects.
 
     Handlers run on the network thread, holding `changed`. Hold it to read what they write.
     """

@@ -1,25 +1,67 @@
-"""What the manager asks of speakers, read from the command line."""
+"""What the manager asks of speakers, read from the command line and checked as far as its machine can."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from device.fleet.settings import checked, from_pairs, split_pairs, vet
 from device.messages.errors import UsageError
 from device.messages.release_version import version_order
-from device.settings.convert import nearest
+from device.settings.convert import Converter, as_settings, nearest, nested
 from device.settings.pushed import UNSIGNED, pushable, sealable
 from device.settings.reading import read_toml
+from device.settings.rules import violations
 from device.settings.schema import Settings
 from device.settings.secrets import mask
-from device.settings.walk import by_section, dotted, leaves
+from device.settings.walk import Tables, by_section, dotted, leaves, merged
 from device.system.mqtt.messages import UpdateArguments
 
 _TEXTS = ("text", "version", "url")  # even where they look like numbers
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def checked(tables: Tables, source: str) -> Tables:
+    """Names, types and bounds. Rules between keys depend on the device's other settings: it checks those."""
+    return Converter(source).convert(tables)
+
+
+def without(tables: Tables, keys: Iterable[str]) -> Tables:
+    """A copy that lacks these dotted keys, and any table that is then empty."""
+    gone, rest = [key.partition(".") for key in keys], {}
+    for name, value in tables.items():
+        inner = [tail for head, _, tail in gone if head == name]
+        if "" in inner:
+            continue
+        if not inner or not isinstance(value, dict):
+            rest[name] = value
+        elif left := without(value, inner):
+            rest[name] = left
+    return rest
+
+
+def from_pairs(pairs: Iterable[tuple[str, str]], source: str) -> Tables:
+    tables: Tables = {}
+    for key, text in pairs:
+        tables = merged(tables, checked(nested(key.strip(), text), source))
+    return tables
+
+
+def split_pairs(words: Iterable[str], example: str) -> Iterator[tuple[str, str]]:
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals or not key.strip():  # not quoted back: it may be a key that lost its name
+            raise UsageError("A word is not of the form NAME=VALUE.", f"For example: {example}")
+        yield key.strip(), value
+
+
+def vet(tables: Tables) -> None:
+    """A rule counts only if all its keys are given here: the speaker's own file may set the others."""
+    given = dotted(tables)
+    for breach in violations(as_settings(tables)):
+        if all(".".join(key.split(".")[:2]) in given for key in breach.keys):
+            raise UsageError(breach.cause, breach.fix)
 
 
 @dataclass

@@ -57,7 +57,7 @@ def send(
     timeout_s: float,
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> dict[str, Result]:
-    """A result for every speaker that is meant. Ours have the codes `offline`, `no_answer` and `queued`."""
+    """A result for every targeted speaker. A missing one gets the code `offline`, `no_answer` or `queued`."""
     connection = survey.connection
     with connection.changed:
         speakers = survey.inventory.select(target)

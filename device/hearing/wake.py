@@ -86,12 +86,9 @@ def _load(path: Path, card: _Card) -> MicroWakeWord:
     if usable:
         tensor = tflite.TfLiteInterpreterGetInputTensor(interpreter, 0)
         shape = [tflite.TfLiteTensorDim(tensor, axis) for axis in range(tflite.TfLiteTensorNumDims(tensor))]
-        one_byte_out = (
-            tflite.TfLiteTensorByteSize(tflite.TfLiteInterpreterGetOutputTensor(interpreter, 0)) == 1
-        )
-        usable = (
-            shape[2:] == [BANDS] and tflite.TfLiteTensorByteSize(tensor) == shape[1] * BANDS and one_byte_out
-        )
+        output = tflite.TfLiteInterpreterGetOutputTensor(interpreter, 0)
+        sizes = tflite.TfLiteTensorByteSize(tensor), tflite.TfLiteTensorByteSize(output)
+        usable = shape[2:] == [BANDS] and sizes == (shape[1] * BANDS, 1)
     tflite.TfLiteInterpreterDelete(interpreter)
     tflite.TfLiteModelDelete(model)
     if not usable:

@@ -37,11 +37,8 @@ class WakeCheck:
 
     def wakes(self, frame: Samples, end: int) -> int | None:
         """Takes each frame, with its end in the ring. On a wake: how many samples ago the word was heard."""
-        ago = (
-            0
-            if self._word.feed(frame) and end >= self._woke_at + REST // 2
-            else self._doubt(end, self._word.score)
-        )
+        is_sure = self._word.feed(frame) and end >= self._woke_at + REST // 2
+        ago = 0 if is_sure else self._doubt(end, self._word.score)
         if ago is not None:
             self._peak, self._woke_at, self._rest_until = 0.0, end - ago, end + REST
         return ago

@@ -13,7 +13,7 @@ from device.audio.files import wav_writer
 from device.audio.ring_buffer import Samples
 from device.runtime.announcer import check_text
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, Voice
 from device.tts.registry import voice_for
 

@@ -30,7 +30,7 @@ from device.messages.listening import Heard, Voiced
 from device.messages.replying import Typed
 from device.runtime.turn_record import TurnRecord
 from device.settings.schema import PrivacySettings
-from device.system.net import connect as waits
+from device.system.net.connect import connection_waits
 from device.system.workers.threads import start_thread
 
 log = logging.getLogger(__name__)
@@ -149,7 +149,7 @@ class TraceRecorder:
     def _finish(self, traced: TurnSteps, turn: TurnRecord | None, era: int, when: str) -> None:
         summary = Summary(id="", time=when, outcome=traced.outcome, providers=traced.notes["asr"])
         if turn:
-            report, connects = turn.report, waits.of_threads(REPLY_THREADS)
+            report, connects = turn.report, connection_waits(REPLY_THREADS)
             stages = stages_ms(traced.steps, report, traced.notes.get("stream_s", 0.0), connects)
             summary.id, summary.kind, summary.failure = turn.id, turn.kind, turn.failure
             summary.providers = turn.providers

@@ -13,9 +13,8 @@ from msgspec import inspect as kinds
 
 from device.messages.errors import UsageError
 from device.settings.reading import WrittenFloat
-from device.settings.schema import Settings
+from device.settings.schema import TRUTH, Settings
 from device.settings.secrets import is_secret, mask
-from device.settings.sections import TRUTH
 from device.settings.walk import leaves
 
 MAX_DEPTH = 16

@@ -206,11 +206,11 @@ class _Sources:
 
 def _usable(state_dir: Path) -> tuple[dict[str, Any], list[str]]:
     """The pushed values, and the names left out: a later release may have stored some that this one lacks."""
-    from device.settings import pushed
+    from device.settings.pushed import path_in, pushable, read
 
-    values, left_out = pushed.read(state_dir).values.settings, []
+    values, left_out = read(state_dir).values.settings, []
     # What the service can write must not make root open a file.
-    foreign = bool(values) and pushed.path_in(state_dir).lstat().st_uid != os.geteuid()
+    foreign = bool(values) and path_in(state_dir).lstat().st_uid != os.geteuid()
     for key, value in values.items():
         section, _, name = key.partition(".")
         try:
@@ -219,11 +219,7 @@ def _usable(state_dir: Path) -> tuple[dict[str, Any], list[str]]:
             else:
                 converted = Converter(FLEET).convert({section: {name: value}})
                 exact = name in converted.get(section, ())  # so that no other spelling passes the checks
-                fit = (
-                    exact
-                    and pushed.pushable(key)
-                    and not (foreign and has_path(key, converted[section][name]))
-                )
+                fit = exact and pushable(key) and not (foreign and has_path(key, converted[section][name]))
         except UsageError:
             fit = False
         if not fit:

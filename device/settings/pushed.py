@@ -14,6 +14,7 @@ from device.settings.versions import is_later
 
 LARGEST_BYTES = 1 << 20
 
+# These may be pushed without a signature.
 UNSIGNED = frozenset(
     {
         "device.name",
@@ -66,7 +67,7 @@ class PushedFile(Struct):
     values: Values = field(default_factory=Values)
     trial: Probation | None = None
     revision: int = 0
-    # The highest revisions taken. They are apart, so that no unsigned one can shut out a signed one.
+    # The highest revisions accepted, counted separately so that an unsigned one cannot block a signed one.
     seen: int = 0
     seen_signed: int = 0
     outcome: Literal["settled", "rolled_back", "refused"] = "settled"

@@ -8,9 +8,8 @@ from urllib.parse import urlsplit
 
 from device.settings.hours import within
 from device.settings.providers import HTTP, row_of
-from device.settings.schema import MqttSettings, Settings
+from device.settings.schema import MqttSettings, ServiceSettings, Settings
 from device.settings.secrets import mask_url
-from device.settings.sections import ServiceSettings
 from device.settings.walk import tables
 
 MQTT = ("mqtt", "mqtts")

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
 
-from device.locales import LANGUAGES, locale_of_script
-from device.settings.schema import Language
-from device.system.net.cancel import Cancel
+from device.locales import LANGUAGES, Language, locale_of_script
+from device.system.workers.threads import Cancel
 
 HAN = "\u3400-\u9fff\uf900-\ufaff〇"
 _FULL_WIDTH_MARKS = "，。！？；：、"

@@ -11,8 +11,8 @@ from device.audio import tones
 from device.audio.convert import wav
 from device.messages.bounds import pause_s
 from device.messages.errors import Cancelled, ServiceError
-from device.system.net.cancel import Cancel
 from device.system.store.files import as_service, write_atomically
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, Voice
 from device.tts.router import RoutedSession, VoiceRouter
 

@@ -8,18 +8,16 @@ from importlib import import_module
 
 from msgspec.structs import replace
 
-from device.locales import LANGUAGES, get_locale
+from device.locales import LANGUAGES, Language, get_locale
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.providers import TTS
-from device.settings.schema import Language, Settings
-from device.settings.sections import TtsProvider, TtsSettings
+from device.settings.schema import Settings, TtsProvider, TtsSettings
 from device.settings.walk import sections
 from device.system.models.store import ModelStore, piper_voice
-from device.system.net.cancel import Cancel
 from device.system.net.endpoint import ProviderConfig
 from device.system.net.fallback_chain import GAP_SHARE, FallbackChain, FallbackLimits, Provider
 from device.system.workers.lazy_model import LazyModel
-from device.system.workers.threads import start_timer
+from device.system.workers.threads import Cancel, start_timer
 from device.tts.base import AudioChunk, Voice, languages_in_name
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.router import VoiceRouter
@@ -28,33 +26,18 @@ SHARE = 0.4  # of turn.first_audio_timeout_s, for a voice that has a fallback
 PROBE_TIMEOUT_S = 10.0
 
 
-class LazyVoice(Voice):
+class LazyVoice(LazyModel[Voice], Voice):
     """A local fallback that is loaded at its first use."""
 
     local = True
     identity = "piper, not loaded"
 
     def __init__(self, build: Callable[[], Voice], languages: tuple[Language, ...]) -> None:
-        self.languages, self._model = languages, LazyModel(build)
-
-    @property
-    def cold(self) -> bool:
-        return self._model.cold
-
-    def start(self) -> None:
-        self._model.get().start()
-
-    def warm(self) -> None:
-        self._model.warm()
+        super().__init__(build)
+        self.languages = languages
 
     def speak(self, text: str, cancel: Cancel) -> Iterator[AudioChunk]:
-        return self._model.get().speak(text, cancel)
-
-    def unload(self) -> None:
-        self._model.unload()
-
-    def close(self) -> None:
-        self._model.close()
+        return self.get().speak(text, cancel)
 
 
 def voice_from(table: TtsProvider, settings: Settings, section: str = "tts") -> Voice:

@@ -7,17 +7,17 @@ from contextlib import closing, contextmanager
 from typing import Any, Generic, Protocol, TypeVar
 
 from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig, Scheme, explanation, fault_in
 from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
 from device.system.net.preconnect import Preconnector
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, SynthesisSession, Voice, letters
 from device.tts.pcm_body import PcmBody
 
 FIRST_CHUNK_S = 30.0  # a server may be loading its model; a turn has its own, shorter deadline
-SPARE_AUDIO_S = 30  # a clause may last this long, and a second more for each character
+EXTRA_AUDIO_S = 30  # a clause may last this long, and a second more for each character
 UNUSED_S = 60.0  # outlasts the longest utterance
 SHARED_IDLE_S = 170.0  # Azure closes at 180 s, and a NAT may silently drop a connection
 
@@ -91,7 +91,7 @@ class AudioWatchdog:
     def passing(self, chunk: AudioChunk | None) -> Iterator[AudioChunk]:
         if chunk:
             self._seconds += len(chunk.pcm) / 2 / chunk.rate
-            if self._seconds > SPARE_AUDIO_S + len(self.text):
+            if self._seconds > EXTRA_AUDIO_S + len(self.text):
                 raise self._endpoint.error(Fault.BAD_REPLY, "sent far more audio than the text can fill")
             yield chunk
             self.deadline = time.monotonic() + self._gap_s  # from now: the reader may have been held up
@@ -158,18 +158,6 @@ def message_from(socket: WebSocket, endpoint: Endpoint, deadline: float) -> byte
         did = f"closed the connection (code {message.code})"
         raise endpoint.error(fault_in(message.reason, usual), did, message.reason)
     return message
-
-
-@contextmanager
-def handshake(socket: WebSocket, cancel: Cancel) -> Iterator[None]:
-    """Closes the socket if its first messages fail, or are cancelled."""
-    try:
-        with cancel.hook(socket.close):
-            yield
-    except BaseException:
-        socket.close()
-        cancel.check()
-        raise
 
 
 class SocketVoice(RemoteVoice, Generic[S]):

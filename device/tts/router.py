@@ -8,12 +8,11 @@ from math import inf
 from typing import TypeVar
 
 from device.audio.jitter_buffer import is_audible
-from device.locales import get_locale, locale_of_script
+from device.locales import Language, get_locale, locale_of_script
 from device.locales.written import after_clause
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.settings.schema import Language
-from device.system.net.cancel import Cancel
 from device.system.net.fallback_chain import FallbackChain, Provider
+from device.system.workers.threads import Cancel
 from device.tts.base import (
     HAN_RUN,
     AudioChunk,
@@ -113,9 +112,8 @@ class RoutedSession(SynthesisSession):
         text = after_clause(text, self._before, get_locale(language))
         voice, han = self._chosen[language].service, locale_of_script(han=True).code
         # An English voice would skip a Chinese word, or call each character "Chinese letter".
-        parts = (
-            [text] if voice is self._chosen[han].service or han in voice.languages else HAN_RUN.split(text)
-        )
+        reads_han = voice is self._chosen[han].service or han in voice.languages
+        parts = [text] if reads_han else HAN_RUN.split(text)
         for place, part in enumerate(parts):
             yield from self._say(han if place % 2 else language, part)
 

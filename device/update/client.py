@@ -16,14 +16,12 @@ from urllib.parse import urljoin
 
 from device import __version__
 from device.messages.errors import EarshotError, Fault, ServiceError, UsageError
-from device.settings.schema import Settings
-from device.settings.sections import NetworkSettings, ServiceSettings
+from device.settings.schema import NetworkSettings, ServiceSettings, Settings
 from device.system.crypto.keys import keys_in_force
-from device.system.net.cancel import Cancel
 from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpExchange
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 from device.update.layout import UNDER_WAY, UPDATER, InstallLayout, read_record
 from device.update.release import MAX_HEAD_BYTES, check_fit, check_version, read_head
 

@@ -12,7 +12,7 @@ from device.answer.intents.grammar import Grammar, Match
 from device.answer.stream import Clause, Marker, ToolRequest
 from device.messages.errors import Cancelled
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 
 GRAMMAR = Grammar("en")
 

@@ -2,7 +2,7 @@ import pytest
 
 from device.answer.stream import Fallback
 from device.messages.errors import Fault, ServiceError
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from tools.emulators import Call, Cloud, Reply
 from tools.emulators.homeassistant import HomeAssistant, Says
 

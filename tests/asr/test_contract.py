@@ -12,8 +12,7 @@ from device.asr.registry import recogniser_from
 from device.backends.cascade import MOONSHINE_CHILD
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.settings.load import load
-from device.settings.schema import Settings
-from device.settings.sections import AsrProvider, NetworkSettings
+from device.settings.schema import AsrProvider, NetworkSettings, Settings
 from tests.system.net.support import KEY, WAIT_S, fails, raw_server, read_until, send, silence, speech
 from tests.system.net.tls import make_certificate, serving, tunnel
 from tools.emulators import Cloud, wait_until

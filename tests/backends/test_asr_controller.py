@@ -109,7 +109,7 @@ def test_the_next_hears_the_whole_sentence_and_the_first_is_taken_back(rig, clou
 def test_a_healthy_turn_touches_no_fallback(rig, cloud):
     one = rig("deepgram", "azure")
     assert one.hear() == "all" and not cloud.azure.requests and not one.codes
-    assert one.asr.chain.all[-1].service._model._model is None
+    assert one.asr.chain.all[-1].service._model is None
 
 
 @pytest.mark.parametrize("first", ["deepgram", "doubao", "wyoming"])

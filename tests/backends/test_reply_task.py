@@ -14,9 +14,9 @@ from device.backends.cascade.reply_task import ReplyTask
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Failed, Part, Reached, Stage, WantsToAct
 from device.runtime.health.problems import Faults
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
+from device.tts.failover import TextQueue
 from device.tts.phrase_cache import CachedVoice, PhraseCache
-from device.tts.text_queue import TextQueue
 from tests.system.net.support import WAIT_S
 from tests.tts.support import Recorder, client, router
 from tools.emulators import tone, wait_until

@@ -15,13 +15,13 @@ from device.asr.base import Transcript
 from device.asr.providers import deepgram, doubao
 from device.messages.bounds import MAX_DEPTH, check_nesting
 from device.messages.errors import Fault, ServiceError
-from device.settings.sections import LlmProvider, NetworkSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import LlmProvider, NetworkSettings
 from device.system.net.protocols import azure as azure_frames
 from device.system.net.protocols import doubao as doubao_frames
 from device.system.net.protocols import wyoming
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
 from device.system.net.sse import SseParser
+from device.system.workers.threads import Cancel
 from device.tts.pcm_body import PcmBody
 from tests.fuzz.support import altered, damaged, dump, fuzz
 from tests.system.net.support import fails, http, raw_server, replies

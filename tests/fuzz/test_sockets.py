@@ -13,9 +13,7 @@ from device.asr.probe import transcribe
 from device.asr.registry import recogniser_from
 from device.backends.cascade import MOONSHINE_CHILD
 from device.messages.errors import Fault, ServiceError
-from device.settings.schema import Settings
-from device.settings.sections import AsrProvider, NetworkSettings, ServiceSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import AsrProvider, NetworkSettings, ServiceSettings, Settings
 from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpPool
@@ -23,6 +21,7 @@ from device.system.net.protocols import azure as azure_frames
 from device.system.net.protocols import doubao as doubao_frames
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
 from device.system.net.websocket import WebSocket
+from device.system.workers.threads import Cancel
 from tests.fuzz.support import altered, damaged, dump, fuzz
 from tests.system.net.support import KEY, UPGRADE, WAIT_S, fails, hold, http, raw_server, upgrading
 from tests.tts.support import client, say

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from device.answer.speech.clauses import ClauseSplitter, split
 from device.answer.speech.speakable import Speakable
 from device.locales import get_locale
-from device.system.net.cancel import Cancel
 from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
+from device.system.workers.threads import Cancel
 from device.tts.base import Voice
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.router import VoiceRouter

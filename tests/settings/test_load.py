@@ -12,9 +12,8 @@ from device.messages.errors import UsageError
 from device.settings import load as loader
 from device.settings import paths
 from device.settings.load import load
-from device.settings.schema import Settings
+from device.settings.schema import AsrSettings, Settings
 from device.settings.secrets import masked, secrets
-from device.settings.sections import AsrSettings
 from device.settings.walk import leaves
 
 KEY = "sk-plantedSecret99"

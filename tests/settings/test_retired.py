@@ -13,8 +13,7 @@ from device.diagnose.doctor import services
 from device.diagnose.doctor.checks import attempt
 from device.messages.errors import Fault
 from device.settings import retired
-from device.settings.schema import Settings
-from device.settings.sections import ServiceSettings
+from device.settings.schema import ServiceSettings, Settings
 from device.system.net.endpoint import Endpoint
 from device.tts.providers import openai
 from tests.system.net.support import fails

@@ -1,8 +1,7 @@
 import pytest
 
-from device.settings.schema import MqttSettings, Settings
+from device.settings.schema import LlmSettings, MqttSettings, Settings
 from device.settings.secrets import MASK, mask_url, masked, secrets
-from device.settings.sections import LlmSettings
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,9 @@
 
 from contextlib import closing
 
-from device.settings.schema import Settings
-from device.settings.sections import NetworkSettings, TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import NetworkSettings, Settings, TtsProvider
 from device.system.net.fallback_chain import FallbackChain, FallbackLimits, Provider
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, Voice
 from device.tts.registry import voice_from
 from device.tts.router import VoiceRouter

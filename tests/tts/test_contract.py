@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.settings.sections import NetworkSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import NetworkSettings
+from device.system.workers.threads import Cancel
 from device.tts import remote
 from tests.system.net.support import KEY, WAIT_S, fails
 from tests.tts.support import TEXT, client, pcm, say

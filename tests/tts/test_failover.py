@@ -145,7 +145,7 @@ def test_piper_loads_only_at_the_first_failure_and_a_phrase_covers_that(speaker,
     one.voice.start()
     one.voice.warm()
     played(one.read(CLAUSES))
-    assert piper._model._model is None
+    assert piper._model is None
     break_at(voices.openai, "Two")
     task = one.read(CLAUSES)
     wait_until(lambda: task.track.finished, 100)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from device.messages.errors import Fault, ServiceError
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from device.tts import phrase_cache as cache
 from device.tts import phrase_cache as phrasebook
 from device.tts.base import AudioChunk

@@ -5,9 +5,8 @@ import pytest
 from device.answer.speech.clauses import split
 from device.answer.speech.speakable import Speakable
 from device.messages.errors import ServiceError
-from device.settings.schema import DeviceSettings, Settings
-from device.settings.sections import TtsProvider, TtsSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import DeviceSettings, Settings, TtsProvider, TtsSettings
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk
 from device.tts.phrase_cache import CachedVoice, PhraseCache
 from device.tts.providers.espeak import EspeakVoice

@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from device.answer.intents.biasing import AsrBias
 from device.answer.intents.grammar import Grammar
-from device.asr.engines.biased_decoding import decode
-from device.asr.engines.moonshine import RATE, Moonshine
+from device.asr.engines.moonshine import RATE, Moonshine, decode
 from device.hearing.detector import speech_span
 from device.hearing.silero import Silero
 from device.settings.load import load

@@ -9,7 +9,7 @@ from device.answer.intents.templates import Intent, Template, count, expand, par
 from device.answer.text import words_of
 from device.messages.errors import UsageError
 from device.settings.reading import WrittenFloat, read_toml
-from device.settings.sections import TRUTH
+from device.settings.schema import TRUTH
 
 CUSTOM = "custom"
 

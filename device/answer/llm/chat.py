@@ -1,4 +1,4 @@
-"""A streamed reply from any OpenAI-compatible chat server."""
+"""A streamed reply from any OpenAI-compatible chat server, retried without the fields that it refuses."""
 
 import re
 import time
@@ -9,16 +9,23 @@ from typing import Any
 
 import msgspec
 
-from device.answer.llm.chat_options import ChatOptions, optional_fields, preset_for
 from device.answer.llm.chat_reply import ChatChunk, Completion, ToolCall
 from device.messages.bounds import check_nesting
 from device.messages.errors import Fault, ServiceError, UsageError
-from device.settings.providers import NEW_LIMIT, OLD_LIMIT, PRESETS
-from device.settings.sections import LlmProvider, NetworkSettings
-from device.system.net.cancel import Cancel
+from device.settings.providers import NEW_LIMIT, OLD_LIMIT, PRESETS, Preset
+from device.settings.schema import LlmProvider, NetworkSettings
 from device.system.net.endpoint import Endpoint, HttpRefusal, explanation, fault_in
 from device.system.net.http import MAX_ERROR_BYTES, HttpExchange, HttpPool
 from device.system.net.sse import SseEvent, SseParser
+from device.system.workers.threads import Cancel
+
+Fields = dict[str, Any]
+
+THINKING_TOKENS = 1024  # added to the limit for a model that has to think, since thoughts count against it
+_EFFORT, _LIMITS = "reasoning_effort", (OLD_LIMIT, NEW_LIMIT)
+_EFFORTS = ("none", "minimal", "low")
+_COMPATIBLE = Preset("", PRESETS["llamacpp"].no_thinking | PRESETS["ollama"].no_thinking)
+_UNKNOWN_FIELD = re.compile("unrecogni[sz]ed|unknown|extra.(forbidden|inputs)|unsupported.parameter", re.I)
 
 Messages = Sequence[dict[str, Any]]
 Tools = Sequence[dict[str, Any]]
@@ -35,6 +42,66 @@ _TOO_LONG = re.compile(
     "exceed_context_size|context[ _](length|size|window)|prompt is too long|too large for model",
     re.IGNORECASE,
 )
+
+
+def preset_for(provider: str, host: str) -> Preset:
+    """`openai` stands for any compatible server, so there the host decides."""
+    if provider != "openai" and provider in PRESETS:
+        return PRESETS[provider]
+    return next((preset for preset in PRESETS.values() if preset.serves(host)), _COMPATIBLE)
+
+
+def optional_fields(host: str, settings: LlmProvider) -> Fields:
+    """The fields that a request can do without, less those that the owner has set."""
+    preset = preset_for(settings.provider, host)
+    fields = dict(preset.no_thinking)
+    if not settings.extra_body.keys() & set(_LIMITS):
+        fields[preset.limit] = settings.max_tokens
+    return {name: value for name, value in fields.items() if name not in settings.extra_body}
+
+
+class ChatOptions:
+    """The sets of fields to try for one request. None is tried twice, so it ends."""
+
+    def __init__(self, fields: Fields, max_tokens: int) -> None:
+        self.fields, self._tried, self._max_tokens = fields, [fields], max_tokens
+        self._blind_tries: Iterator[Fields] | None = None
+
+    def retry(self, complaint: str) -> bool:
+        """Moves on to the next set after a refusal. False if there is none."""
+        if blamed := [name for name in self.fields if re.search(rf"\b{name}\b", complaint)]:
+            choices, self._blind_tries = iter([self._corrected(blamed, complaint)]), None
+        else:
+            choices = self._blind_tries = self._blind_tries or self._blind_choices(self.fields)
+        if (fields := next((one for one in choices if one not in self._tried), None)) is None:
+            return False
+        self.fields = fields
+        self._tried.append(fields)
+        return True
+
+    def _corrected(self, blamed: list[str], complaint: str) -> Fields:
+        fields, known = self.fields, not _UNKNOWN_FIELD.search(complaint)
+        kept = {name: value for name, value in fields.items() if name not in blamed}
+        if OLD_LIMIT in blamed:
+            kept[NEW_LIMIT] = fields[OLD_LIMIT]
+        if _EFFORT in blamed and known:
+            higher = _EFFORTS[_EFFORTS.index(fields[_EFFORT]) + 1 :]
+            offered = re.findall(r"\b(?:minimal|low|medium|high|default)\b", complaint) or ["low"]
+            effort = next(({_EFFORT: effort} for effort in higher if effort in offered), {})
+            return self._thinking(kept | effort) if effort or "high" in offered else kept
+        return self._thinking(kept) if "thinking" in blamed and known else kept
+
+    def _blind_choices(self, fields: Fields) -> Iterator[Fields]:
+        """The server named no field. With no effort at all a model thinks for long, so that comes last."""
+        bare = {name: value for name, value in fields.items() if name in _LIMITS}
+        if _EFFORT in fields:
+            yield self._thinking(fields | {_EFFORT: "low"})
+            yield bare | {_EFFORT: fields[_EFFORT]}
+            yield self._thinking(bare | {_EFFORT: "low"})
+        yield bare
+
+    def _thinking(self, fields: Fields) -> Fields:
+        return fields | {name: self._max_tokens + THINKING_TOKENS for name in _LIMITS if name in fields}
 
 
 class ToolsRefused(ServiceError):

@@ -18,9 +18,8 @@ from device.answer.llm.prompt import Prompt
 from device.answer.llm.reasoning import ReasoningFilter, ReasoningStyle
 from device.answer.llm.text_calls import UNREADABLE, TextCallParser, calls_in
 from device.messages.errors import Cancelled, Fault
-from device.settings.sections import LlmProvider, NetworkSettings
-from device.system.net.cancel import Cancel
-from device.system.workers.threads import Thread
+from device.settings.schema import LlmProvider, NetworkSettings
+from device.system.workers.threads import Cancel, Thread
 
 log = logging.getLogger(__name__)
 

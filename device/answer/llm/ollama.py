@@ -12,11 +12,10 @@ from contextlib import closing
 from dataclasses import replace
 
 from device.messages.errors import Cancelled, ServiceError
-from device.settings.sections import NetworkSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import NetworkSettings
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import MAX_ERROR_BYTES, HttpPool
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 
 log = logging.getLogger(__name__)
 

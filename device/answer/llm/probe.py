@@ -16,7 +16,7 @@ from device.answer.tools.home_assistant import HOME_TOOL, home_client
 from device.locales import get_locale
 from device.messages.errors import Caveat, Fault, ServiceError
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 
 LOAD_S = 60.0
 ENOUGH = 200  # characters of a reply; a model may ramble for longer than the doctor waits
@@ -33,9 +33,7 @@ def probe(settings: Settings, section: str = "llm") -> str:
     with closing(_Probe(settings, section)) as asker:
         times = {strong: asker.ask(strong) for strong in names}
         toolless = [strong for strong in names if asker.lacks_tools(strong)]
-    said = ", and ".join(
-        f"{names[strong]} began to answer in {s * 1000:.0f} ms" for strong, s in times.items()
-    )
+    said = ", and ".join(f"{names[one]} began to answer in {s * 1000:.0f} ms" for one, s in times.items())
     if unable := " and ".join(names[strong] for strong in toolless):
         fix = f"Choose a {section}.model whose chat template takes tools. Start llama-server with --jinja."
         text = f"{said}. But {unable} takes no tools, so only the built-in commands can do anything."
@@ -88,15 +86,13 @@ class _Probe:
         return is_true and is_short and abs(whole - count(messages, [], strong, wait_s)) < len(tools)
 
     def ask(self, strong: bool) -> float:
-        settings = self._settings
+        wait_s = self._settings.turn.first_audio_timeout_s
         if self.model.loader and not strong:
             self.model.loader.load(LOAD_S)
         answer, tools = self._question(strong)
         began, first_s, text = time.monotonic(), None, ""
         for _ in range(2):
-            for item in self.model.reply(
-                answer, tools, True, strong, Cancel(), settings.turn.first_audio_timeout_s
-            ):
+            for item in self.model.reply(answer, tools, True, strong, Cancel(), wait_s):
                 text = "" if item is Signal.RETRACT else text + item if isinstance(item, str) else text
                 if first_s is None and (text.strip() or (isinstance(item, CompletionEnd) and item.calls)):
                     first_s = time.monotonic() - began

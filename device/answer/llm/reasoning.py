@@ -110,6 +110,5 @@ class ReasoningFilter:
 
 
 def _may_be_tag(text: str) -> bool:
-    return text.startswith(("<", "[", "◁", "assistant")) and any(
-        tag.startswith(text.lower()) for tag in _TAGS
-    )
+    begins_like_one = text.startswith(("<", "[", "◁", "assistant"))
+    return begins_like_one and any(tag.startswith(text.lower()) for tag in _TAGS)

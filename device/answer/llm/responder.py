@@ -24,7 +24,7 @@ from device.answer.tools.base import Tool, ToolProvider, ToolResult, longest_wai
 from device.answer.tools.checks import with_days_said, without_false_claim
 from device.messages.errors import Fault, ServiceError
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 
 EARLY_S = 0.05  # give up just before the core's deadline, whose error would not name the provider
 MOST_TOOL_ROUNDS = 3

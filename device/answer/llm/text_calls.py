@@ -14,18 +14,8 @@ from device.answer.llm.chat_reply import MAX_CALLS, ToolCall
 from device.answer.tools.arguments import MAX_TEXT, WRAPPERS, bracketed, literal, tool_named
 
 UNREADABLE = ToolCall("", "", "")
-_PREFIXES = (
-    "functions.",
-    "default_api.",
-    "print(",
-    "call:",
-    "Action: ",
-    "name: ",
-    "name:",
-    "to=",
-    "functools",
-)
-_PREFIX = rf"(?<![A-Za-z0-9_])(?:\[|{'|'.join(map(re.escape, _PREFIXES))}){{0,3}}"
+_PREFIXES = r"functions\.|default_api\.|print\(|call:|Action: |name: |name:|to=|functools"
+_PREFIX = rf"(?<![A-Za-z0-9_])(?:\[|{_PREFIXES}){{0,3}}"
 _SNAKE = r"[a-z]+(?:_[a-z]+)+"
 _TAG = (
     r"<[|｜!?][^<>\n]{0,80}>|<[^<>\s]{1,40}[|｜]>|\[/?(?:TOOL_[A-Z]+|INST|END_TOOL_REQUEST)\]"
@@ -43,7 +33,7 @@ _UNDECIDED = re.compile(
     r"|`{1,2}|```[\w+#-]{0,20}|\[\s{0,20}|\[/?[A-Z_]{0,18}"
     r"|(?:functools)?(?:\[\s{0,20})?\{\s{0,20}\w{0,40} ?"
     rf"|{_PREFIX}(?:{_SNAKE}\s{{1,3}}|{_SNAKE}\[[A-Z]{{0,4}}|[a-z][a-z_]{{0,40}}|A(?:c|ct|cti|ctio|ction:?)?)"
-    rf"|(?<![A-Za-z0-9_])(?:\[|{'|'.join(map(re.escape, _PREFIXES))}){{1,3}})\Z"
+    rf"|(?<![A-Za-z0-9_])(?:\[|{_PREFIXES}){{1,3}})\Z"
 )
 _PLAIN_FENCES = ("", "text", "txt", "plaintext", "markdown", "md")
 _XML_ARGUMENTS = (

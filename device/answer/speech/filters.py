@@ -6,21 +6,16 @@ from device.locales import table
 
 MAX_HELD = 300  # characters of one command with its arguments
 _SYMBOLS = {
-    "times": "×",
-    "cdot": "×",
+    **dict.fromkeys(("times", "cdot"), "×"),
+    **dict.fromkeys(("le", "leq"), "≤"),
+    **dict.fromkeys(("ge", "geq"), "≥"),
+    **dict.fromkeys(("circ", "degree"), "°"),
+    **dict.fromkeys(("ldots", "dots"), "…"),
     "div": "÷",
     "pm": "±",
     "approx": "≈",
     "neq": "≠",
     "infty": "∞",
-    "le": "≤",
-    "leq": "≤",
-    "ge": "≥",
-    "geq": "≥",
-    "circ": "°",
-    "degree": "°",
-    "ldots": "…",
-    "dots": "…",
     **dict.fromkeys(("left", "right", "quad", "qquad", "displaystyle"), ""),
 }
 _START = re.compile(r"\^?\\[A-Za-z]|\^?\\\Z|[$^]\Z")

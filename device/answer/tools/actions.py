@@ -14,8 +14,7 @@ from device.answer.tools.base import Tool, ToolResult, tool_wait
 from device.locales import get_locale
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 
 log = logging.getLogger(__name__)
 

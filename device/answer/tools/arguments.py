@@ -25,10 +25,8 @@ _UNIT_KEY = re.compile(r"(?:\w+_)?(hours|minutes|mins|seconds|secs)")
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d)(?::00)?)? ?(?:([ap])\.?m\.?)?")
 _OTHER_KEYS = dict.fromkeys(("date", "weekday", "day_of_week"), "day")
 _OTHER_KEYS |= dict.fromkeys(("message", "content", "task", "reminder"), "text")
-_OTHER_CHOICES = dict.fromkeys(("false", "no", "never"), "once") | {
-    "weekday": "weekdays",
-    "weekend": "weekends",
-}
+_OTHER_CHOICES = dict.fromkeys(("false", "no", "never"), "once")
+_OTHER_CHOICES |= {"weekday": "weekdays", "weekend": "weekends"}
 _OTHER_CHOICES |= dict.fromkeys(("everyday", "every day", "every_day"), "daily")
 _TIMESTAMP = re.compile(r"(?P<day>\d{4}-\d\d-\d\d)[T ](?P<time>\d\d:\d\d)(?::00)?")
 
@@ -160,11 +158,8 @@ def _span_s(value: Any) -> float | None:
     spans = _SPAN.findall(text)
     if not spans or re.sub(r"and|[\s,]", "", _SPAN.sub("", text)):
         words = words_of(text)
-        return (
-            read_duration(words)
-            if 0 < len(words) < 15 and re.fullmatch(r"[^\W\d_]+(?:[ -][^\W\d_]+)*", text)
-            else None
-        )
+        in_words = 0 < len(words) < 15 and re.fullmatch(r"[^\W\d_]+(?:[ -][^\W\d_]+)*", text)
+        return read_duration(words) if in_words else None
     return sum(float(number) * _UNITS.get(unit, _UNITS.get(unit[0], 1)) for number, unit in spans)
 
 
@@ -197,9 +192,8 @@ def _with_seconds(args: dict[str, Any], properties: Schema) -> dict[str, Any]:
 
 def _with_clock(args: dict[str, Any], properties: Schema) -> dict[str, Any]:
     for key, value in args.items():
-        stamp = (
-            _TIMESTAMP.fullmatch(str(value)) if key in ("day", "date", "time", "datetime", "when") else None
-        )
+        is_dated = key in ("day", "date", "time", "datetime", "when")
+        stamp = _TIMESTAMP.fullmatch(str(value)) if is_dated else None
         if stamp and "day" in properties and not (args.keys() - {key}) & {"day", "hour", "time"}:
             args = {name: item for name, item in args.items() if name != key} | stamp.groupdict()
             args = {"either_half": False} | args

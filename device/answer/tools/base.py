@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from device.messages.errors import ServiceError
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 
 MARGIN_S = 0.5
 

@@ -19,13 +19,12 @@ from device.answer.tools.base import Tool, ToolResult, longest_wait, tool_wait
 from device.locales import get_locale
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.messages.listening import Phrase
-from device.settings.schema import Settings
-from device.settings.sections import NetworkSettings, ServiceSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import NetworkSettings, ServiceSettings, Settings
 from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint, HttpRefusal
 from device.system.net.http import HttpExchange
 from device.system.net.preconnect import Preconnector
+from device.system.workers.threads import Cancel
 
 log = logging.getLogger(__name__)
 
@@ -99,9 +98,8 @@ class HomeAssistantClient:
         base = re.sub(r"/api(/conversation/process)?/*$", "", endpoint.path)
         self._endpoint = dataclasses.replace(endpoint, path=base, address_hint=_other_port(endpoint))
         self._keep_warm = network.keep_warm
-        self._headers = {
+        self._headers = endpoint.authorisation() | {
             "User-Agent": "earshot",
-            "Authorization": f"Bearer {endpoint.key}",
             "Content-Type": "application/json",
         }
         self.preconnector = Preconnector(self._connect, Connection.is_quiet, IDLE_S, FRESH_S)
@@ -154,10 +152,9 @@ class HomeAssistantClient:
             yield connection
 
     def _connect(self, cancel: Cancel, deadline: float = math.inf) -> Connection:
+        deadline = min(deadline, time.monotonic() + self._endpoint.timeout_s)
         try:
-            return open_connection(
-                self._endpoint, min(deadline, time.monotonic() + self._endpoint.timeout_s), cancel
-            )
+            return open_connection(self._endpoint, deadline, cancel)
         except ServiceError as error:
             if error.fault is not Fault.TIMEOUT:
                 raise

@@ -13,11 +13,11 @@ from device.audio.convert import wav
 from device.locales import get_locale
 from device.messages.base import RATE
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import AsrProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import AsrProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig, fault_in
 from device.system.net.protocols.azure import decode, encode_audio, encode_text, regional_url
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import Cancel
 
 PATH = "/speech/recognition/conversation/cognitiveservices/v1"
 TICKS_PER_S = 10_000_000

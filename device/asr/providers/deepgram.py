@@ -11,10 +11,10 @@ from device.asr.base import Capabilities, Recogniser, RecognitionStream, Transcr
 from device.asr.streams import SocketStream
 from device.messages.base import RATE
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import AsrProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import AsrProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig, explanation
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import Cancel
 
 URL = "wss://api.deepgram.com/v1/listen"
 LEAD = RATE // 10  # samples of silence sent first: KeepAlive may not count before any audio
@@ -111,9 +111,8 @@ class _DeepgramStream(SocketStream):
         if isinstance(message, Closed):
             if self._finished and message.code == 1000 and settled.covers == sent:
                 raise EOFError
-            raise self._closed_early(
-                message, Fault.BAD_REQUEST if message.code == 1008 else Fault.SERVER_ERROR
-            )
+            fault = Fault.BAD_REQUEST if message.code == 1008 else Fault.SERVER_ERROR
+            raise self._closed_early(message, fault)
         kind = msgspec.json.decode(message, type=_Kind).type
         if kind == "Results":
             with self._lock:

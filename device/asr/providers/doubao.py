@@ -10,11 +10,11 @@ from device.asr.base import Capabilities, Recogniser, RecognitionStream, Transcr
 from device.asr.streams import SocketStream
 from device.messages.base import RATE
 from device.messages.errors import Fault, ServiceError
-from device.settings.sections import AsrProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import AsrProvider
 from device.system.net.endpoint import Endpoint, HttpRefusal, ProviderConfig
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode, failure, login
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import Cancel
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,15 @@
 """The recognisers that need no account, each in a child process: Moonshine and Whisper."""
 
 import threading
-from dataclasses import replace
 from pathlib import Path
 
-from device.asr.base import LONGEST_S, Capabilities, Recogniser, RecognitionStream, Transcript
+from device.asr.base import (
+    LONGEST_S,
+    Recogniser,
+    RecognitionStream,
+    Transcript,
+    batch_capabilities,
+)
 from device.messages.base import RATE
 from device.system.workers.worker import Worker
 
@@ -16,15 +21,7 @@ LONGEST_BYTES = 2 * RATE * LONGEST_S
 class LocalRecogniser(Recogniser):
     """Moonshine, which knows English only."""
 
-    capabilities = Capabilities(
-        opens_early=False,
-        flush_ends_stream=False,
-        flush_after_ms=100,
-        packet_ms=20,
-        interims=False,
-        answers_every_flush=True,
-        final_timeout_s=10.0,
-    )
+    capabilities = batch_capabilities(flush_after_ms=100)
 
     def __init__(self, child: str, model: Path, commands_file: str = "", language: str = "en") -> None:
         """`child` is the module that the process runs."""
@@ -49,7 +46,7 @@ class WhisperRecogniser(LocalRecogniser):
     """Whisper, which is slower, and knows Mandarin too."""
 
     # A needless decode cannot be interrupted, so it waits for a longer pause.
-    capabilities = replace(LocalRecogniser.capabilities, flush_after_ms=300)
+    capabilities = batch_capabilities(flush_after_ms=300)
 
     def score_phrase(self, phrase: str, pcm: bytes) -> float | None:
         return None

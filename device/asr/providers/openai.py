@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from device.asr.base import Capabilities, Recogniser, RecognitionStream
+from device.asr.base import Recogniser, RecognitionStream, batch_capabilities
 from device.asr.streams import REQUEST_TIMEOUT_S, BatchStream
 from device.audio.convert import wav
 from device.messages.base import RATE
 from device.messages.errors import Fault
-from device.settings.sections import AsrProvider
+from device.settings.schema import AsrProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig, explanation
 from device.system.net.http import HttpPool, RequestBody
 
@@ -45,9 +45,8 @@ class _Upload(BatchStream):
 
     def _recognise(self, pcm: bytes) -> str:
         deadline = time.monotonic() + REQUEST_TIMEOUT_S
-        with self._pool.post(
-            "/audio/transcriptions", _form(self._fields, pcm), self._cancel, deadline
-        ) as reply:
+        form = _form(self._fields, pcm)
+        with self._pool.post("/audio/transcriptions", form, self._cancel, deadline) as reply:
             body = reply.read_up_to(MAX_REPLY_BYTES, deadline)
             try:
                 return msgspec.json.decode(body, type=_Reply).text
@@ -61,15 +60,8 @@ class OpenAiRecogniser(Recogniser):
     def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
         self._endpoint = config.endpoint("The recogniser", "http", URL)
         is_vendor = self._endpoint.host == urlsplit(URL).hostname
-        self.capabilities = Capabilities(
-            opens_early=False,
-            flush_ends_stream=False,
-            flush_after_ms=300,  # each flush is paid for from the start of the utterance
-            packet_ms=20,
-            interims=False,
-            answers_every_flush=True,
-            final_timeout_s=4.0 if is_vendor else 10.0,
-        )
+        # Each flush is paid for from the start of the utterance.
+        self.capabilities = batch_capabilities(flush_after_ms=300, final_timeout_s=4.0 if is_vendor else 10.0)
         model = config.settings.model or ("gpt-transcribe" if is_vendor else "whisper-1")
         hint = "languages[]" if takes_languages(model) else "language"
         self._fields = {"model": model, "response_format": "json", hint: config.language}

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack
 from typing import Annotated
 from urllib.parse import parse_qsl, urlencode
 
@@ -16,11 +15,11 @@ from device.asr.providers.openai import takes_languages
 from device.asr.streams import SocketStream
 from device.messages.base import RATE
 from device.messages.errors import Fault
-from device.settings.sections import AsrProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import AsrProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig, fault_in
 from device.system.net.protocols.openai_realtime import FAULTS, RealtimeError, failure
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import Cancel
 
 URL = "wss://api.openai.com/v1/realtime"
 MODEL = "gpt-live-transcribe"
@@ -68,10 +67,8 @@ class _Items:
             self._done.add(item)
         else:
             return None
-        if (
-            len(self._texts) > MAX_OPEN_ITEMS
-            or sum(map(len, [self._settled, *self._texts.values()])) > MAX_TEXT
-        ):
+        characters = sum(map(len, [self._settled, *self._texts.values()]))
+        if len(self._texts) > MAX_OPEN_ITEMS or characters > MAX_TEXT:
             raise ValueError(f"one stream holds over {MAX_TEXT} characters or {MAX_OPEN_ITEMS} open items")
         return self._transcript()
 
@@ -168,9 +165,7 @@ class RealtimeRecogniser(Recogniser):
         deadline = time.monotonic() + endpoint.timeout_s
         query = urlencode({"intent": "transcription"} | dict(parse_qsl(endpoint.query)))
         socket = WebSocket(endpoint, query, endpoint.authorisation(), Cancel())
-        with ExitStack() as on_failure:
-            on_failure.callback(socket.close)
+        with socket.handshake(Cancel()):
             stream = _RealtimeStream(endpoint, socket, self._update)
             stream.await_session(deadline)
-            on_failure.pop_all()
         return stream

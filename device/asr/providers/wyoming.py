@@ -3,11 +3,11 @@
 import time
 from contextlib import closing
 
-from device.asr.base import Capabilities, Recogniser, RecognitionStream
+from device.asr.base import Recogniser, RecognitionStream, batch_capabilities
 from device.asr.streams import REQUEST_TIMEOUT_S, BatchStream
 from device.messages.base import RATE
 from device.messages.errors import Cancelled, Fault
-from device.settings.sections import AsrProvider
+from device.settings.schema import AsrProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.protocols.wyoming import WyomingConnection, WyomingEvent
 
@@ -70,15 +70,8 @@ class _WyomingStream(BatchStream):
 class WyomingRecogniser(Recogniser):
     """A Wyoming server, over TCP."""
 
-    capabilities = Capabilities(
-        opens_early=False,
-        flush_ends_stream=False,
-        flush_after_ms=200,  # free, but a needless request holds up the one after it
-        packet_ms=20,
-        interims=False,
-        answers_every_flush=True,
-        final_timeout_s=10.0,
-    )
+    # A flush is free, but a needless request holds up the one after it.
+    capabilities = batch_capabilities(flush_after_ms=200)
 
     def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
         self._endpoint = config.endpoint("The Wyoming recogniser", "tcp", "tcp://HOST:10300")

@@ -66,11 +66,9 @@ class EchoCanceller:
     @property
     def progress(self) -> tuple[float, float]:
         """From 0 to 1: how sure it is that there is no echo, and how long it has had to learn one."""
-        return (
-            (0.0, min(1, self._learnt / (3 * RATE)))
-            if self._filter
-            else (self._searched / NO_ECHO_AFTER, 0.0)
-        )
+        if self._filter:
+            return 0.0, min(1, self._learnt / (3 * RATE))
+        return self._searched / NO_ECHO_AFTER, 0.0
 
     def signals(self, start: int, end: int) -> tuple[Samples, Samples]:
         """What was subtracted from a recent stretch, and what was played for it."""

@@ -26,8 +26,7 @@ from device.messages.listening import (
     StopListening,
 )
 from device.messages.replying import Part
-from device.settings.schema import Settings
-from device.settings.sections import AsrSettings
+from device.settings.schema import AsrSettings, Settings
 from device.system.net.fallback_chain import FallbackChain, Provider
 from device.system.workers.threads import start_thread
 

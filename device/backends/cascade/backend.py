@@ -18,8 +18,7 @@ from device.messages.replying import Part
 from device.settings.schema import Settings
 from device.system.models.prefetch import prefetch_fallbacks
 from device.system.models.store import ModelStore, for_fallbacks
-from device.system.net.cancel import Cancel
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 from device.tts.phrase_cache import CachedVoice, PhraseCache
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.registry import voice_with_fallbacks
@@ -66,7 +65,7 @@ class Cascade(Backend):
         work = ([opener, *(phrase(which, language) for which in Phrase)], idle, self._closing)
         start_thread("phrases", self._voice.make_ahead, *work, critical=False)
         if ModelStore(self._settings.models).lacking(for_fallbacks(self._settings)):
-            start_thread("reserve", prefetch_fallbacks, self._settings, self._closing.wait, critical=False)
+            start_thread("prefetch", prefetch_fallbacks, self._settings, self._closing.wait, critical=False)
 
     def handle(self, command: Command) -> None:
         self._asr.handle(command)

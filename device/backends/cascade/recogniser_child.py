@@ -14,8 +14,7 @@ import numpy as np
 
 from device.answer.intents.biasing import AsrBias
 from device.answer.intents.grammar import Grammar
-from device.asr.engines.biased_decoding import Decoded, decode
-from device.asr.engines.moonshine import RATE, Moonshine
+from device.asr.engines.moonshine import RATE, Decoded, Moonshine, decode
 from device.messages.errors import UsageError
 from device.system.workers.protocol import serve
 

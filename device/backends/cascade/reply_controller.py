@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from device.answer.answerer import Answerer
 from device.answer.llm.history import Answer
-from device.answer.phrases import phrase, with_opener
+from device.answer.phrases import phrase, split_opener
 from device.answer.speech.clauses import split
 from device.answer.stream import AnswerStream, Clause
 from device.answer.text import normalise
@@ -63,7 +63,7 @@ class ReplyController:
                 self._named = ""
                 text = self._context.texts.get(command.text)
                 answer = task.answer = self._answerer.begin(task.id, text, command.joins)
-                task.think(_split_opener(self._answerer.stream(answer, task.cancel), answer))
+                task.think(_with_cached_opener(self._answerer.stream(answer, task.cancel), answer))
             case Read():
                 self._urgent = task.id if command.urgent else None
                 task.read(split(self._context.announcement(command.text)))
@@ -144,12 +144,12 @@ class ReplyController:
             self._mixer.remove(track)
 
 
-def _split_opener(stream: AnswerStream, answer: Answer) -> AnswerStream:
-    """A command's first words may be a cached phrase, which can play at once."""
+def _with_cached_opener(stream: AnswerStream, answer: Answer) -> AnswerStream:
+    """A command's first words may be a cached phrase, which can play at once. An LLM's stay in one piece."""
     with contextlib.closing(stream):
         for item in stream:
-            if isinstance(item, Clause) and len(answer.clauses) == 1:
-                yield from map(Clause, with_opener(iter([item.text]), lambda: answer.kind == "command"))
+            if isinstance(item, Clause) and len(answer.clauses) == 1 and answer.kind == "command":
+                yield from map(Clause, split_opener(item.text))
             else:
                 yield item
 

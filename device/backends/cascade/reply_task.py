@@ -22,8 +22,7 @@ from device.backends.base import FaultSink, ReplySummary
 from device.messages.base import Post
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.messages.replying import Failed, Finished, Part, Reached, Stage, WantsToAct
-from device.system.net.cancel import Cancel
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 from device.tts.base import AudioChunk, without_tags
 from device.tts.failover import FailoverSynthesis, Speech, VoiceChange
 from device.tts.phrase_cache import CachedVoice

@@ -22,9 +22,9 @@ from device.messages.errors import ServiceError, UsageError
 from device.settings.providers import STAGES, row_of
 from device.settings.schema import Settings
 from device.settings.walk import sections
-from device.system.net.cancel import Cancel
 from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint
+from device.system.workers.threads import Cancel
 
 CONNECT_S, TRIPS_S, TRIPS = 5.0, 4.0, 3
 SLOW_MS = 300  # a turn waits for about three trips

@@ -13,7 +13,7 @@ from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn
 from device.messages.errors import Caveat, EarshotError, Fault, ServiceError
 from device.settings.retired import Notice, notices
 from device.settings.schema import Settings
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from device.tts import registry as tts
 from device.tts.providers.espeak import EspeakVoice
 

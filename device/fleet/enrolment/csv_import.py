@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import chardet
 
 from device.fleet.enrolment.broker import ROLES
-from device.fleet.settings import from_pairs, vet
+from device.fleet.requests import from_pairs, vet
 from device.locales import pattern
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
@@ -25,7 +25,7 @@ MAX_BYTES = 64 * 2**20
 MAX_TITLE_ROWS, MAX_MISTAKES_SHOWN = 50, 10
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32")
 _CODE_PAGES = {"cp1252": "cp1252", "gb18030": "gbk"}  # Excel's plain CSV, on Western and Chinese Windows
-_ASCII_CELLS = re.compile(rb"(?<![^,;\t\n\r])[\t\n\r -~]*[,;\t\n\r]")  # they would outweigh the few names
+_ASCII_CELLS = re.compile(rb"(?<![^,;\t\n\r])[\t\n\r -~]*[,;\t\n\r]")  # they would mislead the detection
 _HEADINGS = {
     **dict.fromkeys(("id", "device_id", "deviceid", "device.id", "speaker_id"), "id"),
     **dict.fromkeys(("name", "device_name", "device.name", "speaker_name"), "name"),

@@ -16,7 +16,7 @@ from device.fleet.desired_state import DesiredState
 from device.fleet.enrolment import broker
 from device.fleet.enrolment.csv_import import CsvRow
 from device.fleet.folder import Enrolled, FleetFolder, Register
-from device.fleet.settings import vet, without
+from device.fleet.requests import vet, without
 from device.messages.errors import UsageError
 from device.settings.convert import nearest
 from device.settings.reading import FORMAT_VERSION, read_text

@@ -14,8 +14,7 @@ from pathlib import Path
 from device.locales import DEFAULT_LANGUAGE, get_locale
 from device.messages.errors import EarshotError, UsageError
 from device.settings.convert import nearest
-from device.settings.schema import ModelSettings, Settings
-from device.settings.sections import AsrProvider, TtsProvider
+from device.settings.schema import AsrProvider, ModelSettings, Settings, TtsProvider
 from device.system.models.manifest import Hub, ModelEntry, PinnedFile, read_manifest
 from device.system.store.files import (
     as_service,
@@ -27,6 +26,13 @@ from device.system.store.files import (
 )
 
 Progress = Callable[[str, int, int], None]  # the model, bytes so far, bytes in all
+
+VAD = "silero-vad"
+DEFAULT_VOICE = get_locale(DEFAULT_LANGUAGE).piper_voice
+LOCK_TIMEOUT_S = 1800.0
+STAMP_NAME, STAMP_VERSION = ".verified", 1
+
+_verified: set[bytes] = set()  # stamps that could not be written to a read-only folder
 
 
 class StderrProgress:
@@ -46,14 +52,6 @@ class StderrProgress:
             print(
                 f"Fetching {name}: {percent}% of {total / 1e6:.0f} MB", end=end, file=sys.stderr, flush=True
             )
-
-
-VAD = "silero-vad"
-DEFAULT_VOICE = get_locale(DEFAULT_LANGUAGE).piper_voice
-LOCK_TIMEOUT_S = 1800.0
-STAMP_NAME, STAMP_VERSION = ".verified", 1
-
-_verified: set[bytes] = set()  # stamps that could not be written to a read-only folder
 
 
 def _voice(written: str) -> str:

@@ -30,7 +30,7 @@ MOST_UNACKNOWLEDGED = 400
 LARGEST_PACKET_BYTES = 4 << 20  # the broker keeps back anything larger
 FIRST_WAIT_S, LONGEST_WAIT_S = 3.0, 40.0
 KEPT_S = 86400  # how long the broker holds messages for a client that is away
-LARGEST_MARK = (1 << 28) - 1
+LARGEST_SUBSCRIPTION_ID = (1 << 28) - 1
 STEADY_S = 10.0  # a connection that lasts this long resets the backoff
 FLUSH_TIMEOUT_S, CLOSE_TIMEOUT_S = 0.5, 0.3
 CHECK_ADDRESS = "Check mqtt.url, and that the broker runs."
@@ -81,8 +81,8 @@ class MqttClient:
 
     MQTT 5 comes first, since only there can a command be seen to be retained when it is first sent.
     With `kept`, the broker holds messages while we are away, and `receive` is told that they are late:
-    each connection marks its subscriptions anew, and a message carries the mark that it was queued under.
-    A broker without such marks is asked to hold nothing.
+    each connection uses a new subscription identifier, and a message carries the one it was queued under.
+    A broker without such identifiers is asked to hold nothing.
     """
 
     def __init__(
@@ -196,8 +196,8 @@ class MqttClient:
 
     def _arrived(self, client: Client, message: MQTTMessage) -> None:
         if self.receiving and client is self._client:
-            marks = getattr(message.properties, "SubscriptionIdentifier", ())
-            self._receive(message, self._resumed and self._subscription_id not in marks)
+            ids = getattr(message.properties, "SubscriptionIdentifier", ())
+            self._receive(message, self._resumed and self._subscription_id not in ids)
             client.ack(message.mid, message.qos)
 
     def _failed(self, client: Client, error: EarshotError) -> None:
@@ -220,7 +220,10 @@ class MqttClient:
             self._kept = False
             self.start()
             return
-        self._resumed, self._subscription_id = flags.session_present, random.randint(1, LARGEST_MARK)
+        self._resumed, self._subscription_id = (
+            flags.session_present,
+            random.randint(1, LARGEST_SUBSCRIPTION_ID),
+        )
         self._accepted, self._accepted_at = not reason.is_failure, time.monotonic()
         if self._accepted:
             self._report(None)

@@ -17,22 +17,21 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from device.messages.errors import Fault, ServiceError
-from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint
 from device.system.net.proxy import Proxy, tls_context
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 
 T = TypeVar("T")
 UNSENT_BYTES = 16_384  # with more, a peer that has stopped reading goes unnoticed for over a minute
 SEND_BUFFER_BYTES = 65_536
 
-_waits: deque[tuple[str, float, float]] = deque(maxlen=64)
 Addresses = Sequence[tuple[Any, ...]]
 
 MAX_PROXY_REPLY_BYTES = 16_384
 _STATUS = re.compile(rb"HTTP/1\.[01] (\d{3})")
 _PROXY_FIX = "Check network.proxy, or list the host in network.no_proxy."
 
+_waits: deque[tuple[str, float, float]] = deque(maxlen=64)  # the thread's name, from when, to when
 _lookups: dict[tuple[str, int], Future[Addresses]] = {}
 _lookups_lock = threading.Lock()
 _context_lock = threading.Lock()
@@ -141,8 +140,8 @@ def connecting() -> Iterator[None]:
         _waits.append((threading.current_thread().name, began, time.monotonic()))
 
 
-def of_threads(names: Container[str]) -> list[tuple[float, float]]:
-    return [(began, ended) for name, began, ended in _waits.copy() if name in names]
+def connection_waits(threads: Container[str]) -> list[tuple[float, float]]:
+    return [(began, ended) for name, began, ended in _waits.copy() if name in threads]
 
 
 def open_connection(endpoint: Endpoint, deadline: float, cancel: Cancel) -> Connection:

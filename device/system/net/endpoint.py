@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from device.locales import Language
 from device.messages.bounds import check_nesting
 from device.messages.errors import Fault, ServiceError, UsageError
 from device.settings.retired import retirement_of
-from device.settings.schema import Language
+from device.settings.schema import NetworkSettings, ServiceSettings
 from device.settings.secrets import secrets_in
-from device.settings.sections import NetworkSettings, ServiceSettings
 from device.system.net.proxy import Proxy, proxy_for, strictness_fix, tls_context
 
 S = TypeVar("S", bound=ServiceSettings)

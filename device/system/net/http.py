@@ -14,11 +14,10 @@ from typing import Any
 import msgspec
 
 from device.messages.errors import Cancelled, Fault, ServiceError
-from device.settings.sections import NetworkSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import NetworkSettings
 from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 
 log = logging.getLogger(__name__)
 

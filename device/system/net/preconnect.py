@@ -8,8 +8,7 @@ from math import inf
 from typing import Generic, Protocol, TypeVar
 
 from device.messages.errors import Cancelled, ServiceError
-from device.system.net.cancel import Cancel
-from device.system.workers.threads import start_thread, start_timer
+from device.system.workers.threads import Cancel, start_thread, start_timer
 
 log = logging.getLogger(__name__)
 

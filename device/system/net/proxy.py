@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 from device.messages.errors import UsageError
-from device.settings.sections import NetworkSettings
+from device.settings.schema import NetworkSettings
 
 _CA_AGAIN = "the CA's certificate again, from the same key, with "
 _STRICT_CHECKS = {  # by OpenSSL's verify code

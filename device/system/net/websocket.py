@@ -1,7 +1,8 @@
 """websocket-client's handshake and framing, over a connection that cannot hang."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.cookies import CookieError
 
@@ -9,9 +10,9 @@ import websocket
 from websocket import ABNF
 
 from device.messages.errors import Fault, ServiceError
-from device.system.net.cancel import Cancel
 from device.system.net.connect import Connection, connecting, open_connection
 from device.system.net.endpoint import Endpoint
+from device.system.workers.threads import Cancel
 
 MAX_MESSAGE_BYTES = 1 << 20
 
@@ -94,6 +95,17 @@ class WebSocket:
             if not self._frames.connected:
                 self.close()
         self.headers: Mapping[str, str] = self._frames.getheaders() or {}
+
+    @contextmanager
+    def handshake(self, cancel: Cancel) -> Iterator[None]:
+        """Closes the socket if its first messages fail, or are cancelled."""
+        try:
+            with cancel.hook(self.close):
+                yield
+        except BaseException:
+            self.close()
+            cancel.check()
+            raise
 
     def send(self, message: bytes | str) -> None:
         """Bytes go as a binary frame. Waits at most the connect timeout for room."""

@@ -84,7 +84,7 @@ class Document(Generic[T]):
         self._value = kind()
         self._on_disk: bytes | None = None
         self._version: int = msgspec.structs.asdict(self._value)["version"]
-        self._spared = ""  # why the file must not be written over
+        self._protected = ""  # why the file must not be written over
         self.saved = True
 
     @contextmanager
@@ -94,7 +94,7 @@ class Document(Generic[T]):
             self._refresh()
             before = msgspec.json.encode(self._value)
             yield self._value
-            if (after := msgspec.json.encode(self._value)) != before or not self.saved or self._spared:
+            if (after := msgspec.json.encode(self._value)) != before or not self.saved or self._protected:
                 self._save(after)
 
     def erase(self) -> None:
@@ -105,7 +105,7 @@ class Document(Generic[T]):
             self._on_disk, self.saved = None, True
 
     def _refresh(self) -> None:
-        self._spared = ""
+        self._protected = ""
         try:
             with self._path.open("rb") as file:
                 data = file.read(LARGEST_BYTES)
@@ -117,7 +117,7 @@ class Document(Generic[T]):
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             self._on_disk = None
             if is_later(data, self._version):
-                self._spared = "it is from a later release"
+                self._protected = "it is from a later release"
             else:
                 self._folder.set_aside(self._path, "it is damaged")
                 self.saved = self._value == self._kind()
@@ -125,12 +125,12 @@ class Document(Generic[T]):
             if self._on_disk is None and error.errno in (errno.EIO, errno.EACCES, errno.EISDIR):
                 self._folder.set_aside(self._path, error.strerror)
             elif self._on_disk is None:  # such as a passing lack of memory: what it holds is yet unknown
-                self._spared = f"it cannot be read ({error.strerror})"
+                self._protected = f"it cannot be read ({error.strerror})"
 
     def _save(self, data: bytes) -> None:
         try:
-            if self._spared:
-                raise OSError(errno.ENOTSUP, self._spared)
+            if self._protected:
+                raise OSError(errno.ENOTSUP, self._protected)
             discard_drafts(self._folder.path)
             with replacing(self._path, 0o600) as file:
                 file.write(data)

@@ -53,6 +53,9 @@ class LazyModel(Generic[M]):
             start_thread("load", self._load, model)
             return model
 
+    def start(self) -> None:
+        self.get().start()
+
     def warm(self) -> None:
         """Begins to load without touching the disk on this thread, so the event loop may call it."""
 

@@ -1,4 +1,4 @@
-"""Every thread in the package is started here, and says what its failure means for the daemon."""
+"""Starting and cancelling work. Every thread starts here, and says what its failure means for the daemon."""
 
 import ctypes
 import itertools
@@ -6,10 +6,12 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import ClassVar, TypeVarTuple
+
+from device.messages.errors import Cancelled
 
 RESTART_AFTER_S = 0.1
 
@@ -91,3 +93,44 @@ class RestartableThread(Thread):
             self._failed = True
             return False
         return True
+
+
+class Cancel:
+    """A cancellation token. Once fired, it stays fired."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._fired = threading.Event()
+        self._hooks: list[Callable[[], object]] = []
+
+    @property
+    def fired(self) -> bool:
+        return self._fired.is_set()
+
+    def fire(self) -> None:
+        # Hooks run under the lock, so none can touch a socket that has gone back to its pool.
+        with self._lock:
+            self._fired.set()
+            while self._hooks:
+                self._hooks.pop()()
+
+    def check(self) -> None:
+        if self.fired:
+            raise Cancelled
+
+    def wait(self, seconds: float) -> bool:
+        """Sleep, and return True at once if cancelled."""
+        return self._fired.wait(seconds)
+
+    @contextmanager
+    def hook(self, abort: Callable[[], object]) -> Iterator[None]:
+        """Call `abort`, which must not block, if cancelled inside the block."""
+        with self._lock:
+            self.check()
+            self._hooks.append(abort)
+        try:
+            yield
+        finally:
+            with self._lock:
+                if abort in self._hooks:
+                    self._hooks.remove(abort)

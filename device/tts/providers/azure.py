@@ -11,14 +11,14 @@ from msgspec import structs
 
 from device.locales import get_locale
 from device.messages.errors import UsageError
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.protocols.azure import AzureMessage, decode, encode_text, regional_url
 from device.system.net.websocket import WebSocket
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, language_of, languages_in_name
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, message_from
 
 PATH = "/cognitiveservices/websocket/v1"
 RATES = {8000: "8khz", 16000: "16khz", 22050: "22050hz", 24000: "24khz", 44100: "44100hz", 48000: "48khz"}
@@ -70,7 +70,7 @@ class AzureVoice(SocketVoice[WebSocket]):
     def _connect(self, cancel: Cancel) -> WebSocket:
         headers = {"Ocp-Apim-Subscription-Key": self.endpoint.key, "X-ConnectionId": uuid.uuid4().hex}
         socket = WebSocket(self.endpoint, self.endpoint.query, headers, cancel)
-        with handshake(socket, cancel):
+        with socket.handshake(cancel):
             socket.send(encode_text("speech.config", uuid.uuid4().hex, _CONFIG))
         return socket
 

@@ -11,15 +11,14 @@ from typing import Annotated, Any
 import msgspec
 
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import ProviderConfig, explanation
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode, failure, login
 from device.system.net.websocket import WebSocket
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import Cancel, start_thread
 from device.tts.base import AudioChunk, ReplyText, after_letters, letters
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, message_from
 
 PATH = "/api/v3/tts/bidirection"
 URL = f"wss://openspeech.bytedance.com{PATH}"
@@ -93,30 +92,25 @@ class DoubaoVoice(SocketVoice[WebSocket]):
         additions: dict[str, Any] = {"max_length_to_filter_parenthesis": 0}  # or it skips what is in brackets
         if settings.style:
             additions["context_texts"] = [settings.style]
-        speech_rate = round(100 * (settings.speed - 1))
+        audio = {"format": "pcm", "sample_rate": settings.sample_rate}
         self.params = {
             "speaker": settings.voice or SPEAKER,
-            "audio_params": {
-                "format": "pcm",
-                "sample_rate": settings.sample_rate,
-                "speech_rate": speech_rate,
-            },
+            "audio_params": audio | {"speech_rate": round(100 * (settings.speed - 1))},
             "additions": json.dumps(additions, ensure_ascii=False),
         } | ({"model": settings.model} if settings.model else {})
 
     def _connect(self, cancel: Cancel) -> WebSocket:
         headers = self._headers | {"X-Api-Connect-Id": str(uuid.uuid4())}
         socket = WebSocket(self.endpoint, self.endpoint.query, headers, cancel)
-        with handshake(socket, cancel):
+        with socket.handshake(cancel):
             _send(socket, DoubaoEvent.START_CONNECTION)
             self.wait_for(socket, DoubaoEvent.CONNECTION_STARTED)
         return socket
 
     def say(self, session: SocketSession[WebSocket], watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         text, watchdog.text = watchdog.text, ""
-        return (
-            item for item in _Request(self, watchdog).run(session, [text]) if isinstance(item, AudioChunk)
-        )
+        items = _Request(self, watchdog).run(session, [text])
+        return (item for item in items if isinstance(item, AudioChunk))
 
     def session(self, cancel: Cancel) -> SocketSession[WebSocket]:
         return _StreamingSession(self, cancel)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from device.audio import espeak
-from device.locales import get_locale
-from device.settings.schema import Language
-from device.system.net.cancel import Cancel
+from device.locales import Language, get_locale
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, Voice, letters
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import ProviderConfig
 from device.system.net.http import HttpExchange
 from device.system.net.sse import SseParser
 from device.system.net.websocket import WebSocket
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, Voice
 from device.tts.pcm_body import Pcm, PcmBody, PcmFormat
 from device.tts.remote import AudioWatchdog, HttpVoice, SocketSession, SocketVoice, message_from, own_server
@@ -115,7 +115,7 @@ class _OverHttp(HttpVoice):
         super().__init__(replace(endpoint, path=endpoint.path.removesuffix(self.route)), config)
 
     def _request(self, text: str) -> dict[str, Any]:
-        # Only some revisions know of events. The others ignore the wish, and send WAV.
+        # Only some revisions know of events. The others ignore `transport`, and send WAV.
         return _fields(self.settings, text) | {"format": "wav", "stream": True, "transport": "sse"}
 
     def _read(self, reply: HttpExchange, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
@@ -128,9 +128,8 @@ class _OverHttp(HttpVoice):
                 fields = msgspec.json.decode(event.data, type=_Event)
                 match event.name:
                     case "audio_stream_start":
-                        body = PcmBody(
-                            f"audio/{fields.format}", fields.sample_rate or self.settings.sample_rate
-                        )
+                        rate = fields.sample_rate or self.settings.sample_rate
+                        body = PcmBody(f"audio/{fields.format}", rate)
                     case "audio_chunk":
                         yield from watchdog.passing(body.feed(fields.data))
                     case "audio_stream_end":

@@ -11,9 +11,9 @@ from msgspec import structs
 
 from device.messages.errors import Fault, ServiceError
 from device.settings import retired
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import HttpRefusal, ProviderConfig
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk
 from device.tts.remote import AudioWatchdog, HttpVoice, RemoteSession, RemoteVoice
 
@@ -39,9 +39,8 @@ class OpenAiVoice(HttpVoice):
         super().__init__(config.endpoint("The voice", "http", URL), config)
         self._config, self._at_vendor = config, self.endpoint.host == retired.OPENAI_HOST
         # OpenAI's own tts-1 takes no instructions.
-        self._model = self.settings.model or (
-            "gpt-4o-mini-tts" if self.settings.style and self._at_vendor else "tts-1"
-        )
+        default = "gpt-4o-mini-tts" if self.settings.style and self._at_vendor else "tts-1"
+        self._model = self.settings.model or default
         self._retiring = retired.undated(self._model) in retired.SPEECH_MODELS
         self._realtime: RemoteVoice | None = None
         if self._model.startswith("gpt-realtime"):
@@ -67,11 +66,10 @@ class OpenAiVoice(HttpVoice):
 
     def say(self, session: RemoteSession, watchdog: AudioWatchdog) -> Iterator[AudioChunk]:
         try:
-            yield from (
-                _say_with(self._realtime, session, watchdog)
-                if self._realtime
-                else super().say(session, watchdog)
-            )
+            if self._realtime:
+                yield from _say_with(self._realtime, session, watchdog)
+            else:
+                yield from super().say(session, watchdog)
         except HttpRefusal as refusal:
             if self._realtime or not (self._is_shut_down or (self._retiring and refusal.gone)):
                 raise

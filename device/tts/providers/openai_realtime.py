@@ -9,14 +9,14 @@ from urllib.parse import urlencode
 import msgspec
 
 from device.messages.errors import Fault
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.protocols.openai_realtime import RealtimeError, failure
 from device.system.net.websocket import WebSocket
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk
 from device.tts.pcm_body import Pcm, PcmFormat
-from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, handshake, message_from
+from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice, message_from
 
 RATE = 24_000
 FASTEST = 1.5
@@ -66,7 +66,7 @@ class RealtimeVoice(SocketVoice[WebSocket]):
         }
         session = {"type": "realtime", "output_modalities": ["audio"], "audio": {"output": output}}
         socket = WebSocket(endpoint, query, endpoint.authorisation(), cancel)
-        with handshake(socket, cancel):
+        with socket.handshake(cancel):
             _send(socket, {"type": "session.update", "session": session})
             deadline = monotonic() + endpoint.timeout_s
             while self._read(socket, deadline)[0].type != "session.updated":

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from device.locales import DEFAULT_LANGUAGE, LANGUAGES, get_locale
+from device.locales import DEFAULT_LANGUAGE, LANGUAGES, Language, get_locale
 from device.messages.errors import UsageError
-from device.settings.schema import Language
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from device.system.workers.worker import Worker
 from device.tts.base import AudioChunk, Voice, letters
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from device.messages.errors import UsageError
-from device.settings.sections import TtsProvider
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import ProviderConfig
 from device.tts.base import language_of
 from device.tts.remote import HttpVoice, own_server

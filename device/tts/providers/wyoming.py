@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from device.locales import LANGUAGES, get_locale
-from device.settings.sections import TtsProvider
-from device.system.net.cancel import Cancel
+from device.settings.schema import TtsProvider
 from device.system.net.endpoint import ProviderConfig
 from device.system.net.protocols.wyoming import WyomingConnection, WyomingEvent
+from device.system.workers.threads import Cancel
 from device.tts.base import AudioChunk, language_of, languages_in_name
 from device.tts.pcm_body import Pcm, PcmFormat
 from device.tts.remote import AudioWatchdog, SocketSession, SocketVoice

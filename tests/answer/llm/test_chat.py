@@ -4,13 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from device.answer.llm.chat import ChatClient
-from device.answer.llm.chat_options import optional_fields
+from device.answer.llm.chat import ChatClient, optional_fields
 from device.answer.llm.chat_reply import ToolCall
 from device.messages.errors import Cancelled, Fault, UsageError
 from device.settings.load import load
-from device.settings.sections import LlmSettings, NetworkSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import LlmSettings, NetworkSettings
+from device.system.workers.threads import Cancel
 from tests.system.net.support import KEY, WAIT_S, fails, http, raw_server, replies
 from tools.emulators import Call, Cloud, Reply, wait_until
 

@@ -13,7 +13,7 @@ from device.answer.tools.actions import ActionTools
 from device.answer.tools.base import Tool, ToolResult
 from device.locales import get_locale
 from device.messages.errors import Cancelled, Fault
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from tests.answer.support import clauses_in, settings_of
 from tests.system.net.support import fails
 from tools.emulators import Call, Reply

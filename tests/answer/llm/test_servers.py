@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from device.answer.llm import model, ollama
-from device.answer.llm.chat_options import THINKING_TOKENS, optional_fields
+from device.answer.llm.chat import THINKING_TOKENS, optional_fields
 from device.answer.llm.history import SILENCE
 from device.answer.llm.probe import probe
 from device.answer.llm.responder import HAND_OVER
@@ -19,8 +19,8 @@ from device.diagnose.doctor import services
 from device.diagnose.doctor.checks import attempt
 from device.messages.errors import Cancelled, Fault, ServiceError
 from device.settings.providers import PRESETS
-from device.settings.sections import LlmSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import LlmSettings
+from device.system.workers.threads import Cancel
 from tests.answer.llm.test_chat import ask_raw, events
 from tests.answer.support import Speaker, clauses_in, settings_of
 from tests.system.net.support import WAIT_S, fails, http

@@ -9,7 +9,7 @@ from device.answer.llm.probe import probe, probe_home
 from device.answer.tools.home_assistant import HOME, HomeAssistantAgent, home_client
 from device.locales import get_locale
 from device.messages.errors import Cancelled, Fault, ServiceError, UsageError
-from device.system.net.cancel import Cancel
+from device.system.workers.threads import Cancel
 from tests.answer.support import clauses_in, settings_of
 from tests.system.net.support import KEY, fails, http, raw_server, replies
 from tools.emulators import Call, Reply, wait_until

@@ -4,7 +4,7 @@ import pytest
 
 from device.asr.providers.azure import AzureRecogniser
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import AsrSettings, NetworkSettings
+from device.settings.schema import AsrSettings, NetworkSettings
 from device.system.net.endpoint import ProviderConfig
 from tests.system.net.support import KEY, fails, read_until, send, speech
 from tools.emulators import Cloud

@@ -5,7 +5,7 @@ import pytest
 
 from device.asr.providers.deepgram import DeepgramRecogniser, DeepgramSegments
 from device.messages.errors import UsageError
-from device.settings.sections import AsrSettings, NetworkSettings
+from device.settings.schema import AsrSettings, NetworkSettings
 from device.system.net.endpoint import ProviderConfig
 from tests.system.net.support import read_until, send, silence, speech
 from tools.emulators import Cloud, wait_until

@@ -6,7 +6,7 @@ import pytest
 from device.asr.base import Transcript
 from device.asr.providers.doubao import DoubaoRecogniser, transcribe
 from device.messages.errors import Fault
-from device.settings.sections import AsrSettings, NetworkSettings
+from device.settings.schema import AsrSettings, NetworkSettings
 from device.system.net.endpoint import ProviderConfig
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind
 from tests.system.net.support import KEY, fails, read_until, send, speech

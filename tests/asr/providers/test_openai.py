@@ -9,7 +9,7 @@ from device.asr.base import Transcript
 from device.asr.providers.openai import OpenAiRecogniser
 from device.asr.providers.openai_realtime import _TEXT, MAX_OPEN_ITEMS, RealtimeRecogniser, _Event, _Items
 from device.messages.errors import Fault
-from device.settings.sections import AsrSettings, NetworkSettings
+from device.settings.schema import AsrSettings, NetworkSettings
 from device.system.net.endpoint import ProviderConfig
 from tests.system.net.support import fails, http, raw_server, read_until, replies, send, speech
 from tools.emulators import Cloud

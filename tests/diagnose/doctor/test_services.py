@@ -17,8 +17,7 @@ from device.diagnose.doctor.card_tests import CardTests
 from device.diagnose.doctor.checks import attempt, run_all
 from device.diagnose.doctor.network import NetworkChecks, _hosts
 from device.diagnose.doctor.run import InProcessTarget, broker, service_probes
-from device.settings.schema import Settings
-from device.settings.sections import AsrSettings
+from device.settings.schema import AsrSettings, Settings
 from tests.diagnose.support import doctor, findings, lay_out, settings_of, wrong
 from tests.support.daemon import earshot, flags, through
 from tests.support.mosquitto import Mosquitto

@@ -9,11 +9,11 @@ import pytest
 from device.answer.llm.chat import ChatClient
 from device.asr.providers.deepgram import DeepgramRecogniser
 from device.messages.errors import Cancelled, Fault
-from device.settings.sections import AsrSettings, LlmSettings, NetworkSettings, ServiceSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import AsrSettings, LlmSettings, NetworkSettings, ServiceSettings
 from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint, ProviderConfig
 from device.system.net.proxy import tls_context
+from device.system.workers.threads import Cancel
 from tests.support.certificates import LAX_CERTIFICATES, issue
 from tests.system.net.support import WAIT_S, fails, hold, http, raw_server, read_until, replies, send, speech
 from tests.system.net.tls import make_certificate, serving

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import ServiceSettings
+from device.settings.schema import ServiceSettings
 from device.system.net.endpoint import Endpoint
 from tests.system.net.support import KEY, fails
 

@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 
 from device.messages.errors import Cancelled, Fault
-from device.settings.sections import NetworkSettings, ServiceSettings
+from device.settings.schema import NetworkSettings, ServiceSettings
 from device.system.net import http as pool_module
-from device.system.net.cancel import Cancel
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpPool
+from device.system.workers.threads import Cancel
 from tests.system.net.support import KEY, WAIT_S, fails, hold, http, raw_server, replies
 from tools.emulators import Cloud, tone, wait_until
 

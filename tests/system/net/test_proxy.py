@@ -5,13 +5,13 @@ import pytest
 
 from device.messages.errors import Fault, UsageError
 from device.settings.load import load
+from device.settings.schema import NetworkSettings, ServiceSettings
 from device.settings.secrets import masked
-from device.settings.sections import NetworkSettings, ServiceSettings
-from device.system.net.cancel import Cancel
 from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpPool
 from device.system.net.proxy import proxy_for, tls_context
+from device.system.workers.threads import Cancel
 from tests.system.net.support import KEY, WAIT_S, fails, hold, http, raw_server, replies
 from tests.system.net.tls import make_certificate, serving, tunnel
 from tools.emulators import Cloud

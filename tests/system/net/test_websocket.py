@@ -6,10 +6,10 @@ from contextlib import closing, contextmanager
 from websocket import ABNF
 
 from device.messages.errors import Fault
-from device.settings.sections import ServiceSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import ServiceSettings
 from device.system.net.endpoint import Endpoint
 from device.system.net.websocket import Closed, WebSocket
+from device.system.workers.threads import Cancel
 from tests.system.net.support import WAIT_S, fails, hold, http, raw_server, replies, upgrading
 
 

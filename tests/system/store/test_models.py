@@ -11,8 +11,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from device.messages.errors import EarshotError, UsageError
-from device.settings.schema import DeviceSettings, ModelSettings, Settings
-from device.settings.sections import AsrProvider, AsrSettings, TtsProvider, TtsSettings
+from device.settings.schema import (
+    AsrProvider,
+    AsrSettings,
+    DeviceSettings,
+    ModelSettings,
+    Settings,
+    TtsProvider,
+    TtsSettings,
+)
 from device.system.models import fetch
 from device.system.models import prefetch as reserve
 from device.system.models.manifest import Hub, ModelEntry, PinnedFile, Wheel, read_manifest

@@ -11,9 +11,8 @@ import pytest
 from device.answer.phrases import fixed_texts
 from device.locales import get_locale
 from device.messages.errors import Cancelled, Fault, UsageError
-from device.settings.schema import DeviceSettings, Settings
-from device.settings.sections import TtsSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import DeviceSettings, Settings, TtsSettings
+from device.system.workers.threads import Cancel
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.providers.piper import PiperVoice, pieces
 from device.tts.registry import voice_for

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from device.messages.errors import Cancelled, Fault
-from device.settings.sections import NetworkSettings, TtsSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import NetworkSettings, TtsSettings
 from device.system.net.endpoint import ProviderConfig
+from device.system.workers.threads import Cancel
 from device.tts.pcm_body import PcmBody
 from device.tts.providers.openai import OpenAiVoice
 from tests.system.net.support import KEY, WAIT_S, fails

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from device.messages.errors import Fault, UsageError
-from device.system.net.cancel import Cancel
 from device.system.net.protocols.doubao import DoubaoFrame, DoubaoFrameKind, decode, encode
+from device.system.workers.threads import Cancel
 from device.tts.base import ReplyText
 from device.tts.pcm_body import PcmBody
 from tests.system.net.support import fails, http, raw_server, replies

@@ -8,9 +8,9 @@ import msgspec
 
 from device.messages.bounds import check_nesting
 from device.messages.errors import Fault, ServiceError
-from device.system.net.cancel import Cancel
 from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
+from device.system.workers.threads import Cancel
 
 MAX_PART_BYTES = 1 << 20  # for each of an event's line, data and payload
 _Length = Annotated[int, msgspec.Meta(ge=0, le=MAX_PART_BYTES)]

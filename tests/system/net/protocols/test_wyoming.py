@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from device.messages.errors import Fault, UsageError
-from device.settings.sections import ServiceSettings
-from device.system.net.cancel import Cancel
+from device.settings.schema import ServiceSettings
 from device.system.net.endpoint import Endpoint
 from device.system.net.protocols.wyoming import (
     MAX_PART_BYTES,
@@ -16,6 +15,7 @@ from device.system.net.protocols.wyoming import (
     WyomingEvent,
     encode,
 )
+from device.system.workers.threads import Cancel
 from tests.system.net.support import WAIT_S, fails, hold, http, raw_server
 
 EVENTS = st.builds(WyomingEvent, st.text(), st.dictionaries(st.text(), st.text(), max_size=2), st.binary())
