@@ -16,6 +16,7 @@ from device.answer.llm.responder import LlmResponder
 from device.answer.responders import Responder, ResponderChain
 from device.answer.tools.actions import ActionTools
 from device.answer.tools.home_assistant import HomeAssistantAgent, home_client
+from device.messages.errors import ProbeResult
 from device.settings.providers import PRESETS
 from device.settings.schema import Settings
 from device.settings.walk import tables
@@ -64,9 +65,9 @@ def _in_order(settings: Settings) -> dict[str, Settings]:
     return {at[:-1]: replace(settings, llm=replace(settings.llm, **asdict(table))) for at, table in listed}
 
 
-def probes(settings: Settings) -> dict[str, Callable[[], str]]:
+def probes(settings: Settings) -> dict[str, Callable[[], ProbeResult]]:
     """A harmless request for each table, by its section. It says how that went, or raises EarshotError."""
-    found: dict[str, Callable[[], str]] = {
+    found: dict[str, Callable[[], ProbeResult]] = {
         section: partial(probe, own, section) for section, own in _in_order(settings).items()
     }
     if settings.homeassistant.url:

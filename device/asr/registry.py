@@ -13,7 +13,7 @@ from device.asr.base import Capabilities, Recogniser, RecognitionStream
 from device.asr.engines.model_files import moonshine_files, whisper_vocabulary
 from device.asr.probe import probe
 from device.asr.providers.local import WHISPER_CHILD, LocalRecogniser, WhisperRecogniser
-from device.messages.errors import UsageError
+from device.messages.errors import ProbeResult, UsageError
 from device.settings.providers import ASR
 from device.settings.schema import AsrProvider, Settings
 from device.settings.walk import sections
@@ -96,12 +96,12 @@ def _provider(
     )
 
 
-def probes(settings: Settings, child: str) -> dict[str, Callable[[], str]]:
+def probes(settings: Settings, child: str) -> dict[str, Callable[[], ProbeResult]]:
     """A real request for each table, by its section. It says how that went, or raises EarshotError."""
 
-    def attempt(table: AsrProvider, section: str) -> str:
+    def attempt(table: AsrProvider, section: str) -> ProbeResult:
         with closing(recogniser_from(table, settings, child, section)) as recogniser:
             text, seconds = probe(recogniser, settings.device.language, section)
-        return f"{table.provider} heard {text[:60]!r} in {seconds * 1000:.0f} ms"
+        return ProbeResult(f"{table.provider} heard {text[:60]!r} in {seconds * 1000:.0f} ms", seconds)
 
     return {at: partial(attempt, table, at) for at, table in sections(settings.asr, "asr").items()}

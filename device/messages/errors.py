@@ -1,6 +1,7 @@
 """Failures that someone outside the code has to understand."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class EarshotError(Exception):
@@ -45,17 +46,13 @@ class ServiceError(EarshotError):
         self.fault = fault
 
 
-class Caveat(str):
-    """A probe's report that a service works, though not in full."""
+class ProbeResult(NamedTuple):
+    """What one real request to a service showed. It has a `code` and a `fix` if it works only in part."""
 
-    code: str
-    fix: str
-
-    @classmethod
-    def of(cls, text: str, code: str, fix: str) -> "Caveat":
-        caveat = cls(text)
-        caveat.code, caveat.fix = code, fix
-        return caveat
+    text: str
+    seconds: float = 0.0
+    code: str = ""
+    fix: str = ""
 
 
 class Cancelled(Exception):

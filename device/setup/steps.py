@@ -116,7 +116,7 @@ def attempt(step: str, settings: Settings, meter: Callable[[float], None] | None
     if step == "listen":
         return _listening(settings)
     if step == "llm":
-        return probe(settings)
+        return probe(settings).text
     if not row_of(step, getattr(settings, step).provider).maker:  # it runs on the device
         _models(settings)
-    return (asr.probes(settings, MOONSHINE_CHILD) if step == "asr" else tts.probes(settings))[step]()
+    return (asr.probes(settings, MOONSHINE_CHILD) if step == "asr" else tts.probes(settings))[step]().text

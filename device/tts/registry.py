@@ -9,7 +9,7 @@ from importlib import import_module
 from msgspec.structs import replace
 
 from device.locales import LANGUAGES, Language, get_locale
-from device.messages.errors import Cancelled, Fault, ServiceError
+from device.messages.errors import Cancelled, Fault, ProbeResult, ServiceError
 from device.settings.providers import TTS
 from device.settings.schema import Settings, TtsProvider, TtsSettings
 from device.settings.walk import sections
@@ -112,13 +112,13 @@ def _provider(
     return Provider(voice, table.provider, section, check, limits)
 
 
-def probes(settings: Settings) -> dict[str, Callable[[], str]]:
+def probes(settings: Settings) -> dict[str, Callable[[], ProbeResult]]:
     """A real request for each table, by its section. It says how that went, or raises EarshotError."""
 
-    def attempt(table: TtsProvider, section: str) -> str:
+    def attempt(table: TtsProvider, section: str) -> ProbeResult:
         with closing(voice_from(table, settings, section)) as voice:
             seconds = probe(voice, settings.device.language, section)
-        return f"{table.provider} began to speak in {seconds * 1000:.0f} ms"
+        return ProbeResult(f"{table.provider} began to speak in {seconds * 1000:.0f} ms", seconds)
 
     return {at: partial(attempt, table, at) for at, table in sections(settings.tts, "tts").items()}
 

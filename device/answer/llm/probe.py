@@ -14,7 +14,7 @@ from device.answer.llm.responder import HAND_OVER_TOOL
 from device.answer.tools.arguments import tool_named
 from device.answer.tools.home_assistant import HOME_TOOL, home_client
 from device.locales import get_locale
-from device.messages.errors import Caveat, Fault, ServiceError
+from device.messages.errors import Fault, ProbeResult, ServiceError
 from device.settings.schema import Settings
 from device.system.workers.threads import Cancel
 
@@ -22,11 +22,11 @@ LOAD_S = 60.0
 ENOUGH = 200  # characters of a reply; a model may ramble for longer than the doctor waits
 
 
-def probe(settings: Settings, section: str = "llm") -> str:
+def probe(settings: Settings, section: str = "llm") -> ProbeResult:
     """Asks `llm.provider`, and its strong model. Says how it went, or raises EarshotError."""
     llm = settings.llm
     if llm.provider == "none":
-        return "llm.provider is none, so only commands are answered"
+        return ProbeResult("llm.provider is none, so only commands are answered")
     if llm.provider == "homeassistant":
         return probe_home(settings, section)
     names = {False: llm.model or llm.provider} | ({True: llm.strong_model} if llm.strong_model else {})
@@ -34,19 +34,18 @@ def probe(settings: Settings, section: str = "llm") -> str:
         times = {strong: asker.ask(strong) for strong in names}
         toolless = [strong for strong in names if asker.lacks_tools(strong)]
     said = ", and ".join(f"{names[one]} began to answer in {s * 1000:.0f} ms" for one, s in times.items())
+    seconds = times[bool(llm.strong_model)]
     if unable := " and ".join(names[strong] for strong in toolless):
         fix = f"Choose a {section}.model whose chat template takes tools. Start llama-server with --jinja."
         text = f"{said}. But {unable} takes no tools, so only the built-in commands can do anything."
-        return Caveat.of(text, "no_tools", fix)
-    return said
+        return ProbeResult(text, seconds, "no_tools", fix)
+    return ProbeResult(said, seconds)
 
 
 def latency_s(settings: Settings, section: str) -> float:
     """Until the first word, for the fallback chain."""
     if settings.llm.provider == "homeassistant":
-        began = time.monotonic()
-        probe_home(settings, section)
-        return time.monotonic() - began
+        return probe_home(settings, section).seconds
     with closing(_Probe(settings, section)) as asker:
         return asker.ask(strong=False)
 
@@ -111,11 +110,12 @@ class _Probe:
         return first_s
 
 
-def probe_home(settings: Settings, section: str = "llm") -> str:
+def probe_home(settings: Settings, section: str = "llm") -> ProbeResult:
     """The same for Home Assistant, whether it answers or is a tool."""
     if not (client := home_client(settings, section)):
-        return "homeassistant.url is not set"
+        return ProbeResult("homeassistant.url is not set")
     with closing(client):
         began = time.monotonic()
         client.check(began + settings.turn.first_audio_timeout_s)
-    return f"Home Assistant took the token in {(time.monotonic() - began) * 1000:.0f} ms"
+    seconds = time.monotonic() - began
+    return ProbeResult(f"Home Assistant took the token in {seconds * 1000:.0f} ms", seconds)

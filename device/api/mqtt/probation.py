@@ -31,7 +31,7 @@ def blamed(changed: Iterable[str]) -> set[str]:
     return codes
 
 
-def _probes(settings: Settings, changed: list[str]) -> dict[str, Callable[[], str]]:
+def _probes(settings: Settings, changed: list[str]) -> dict[str, Callable[[], object]]:
     """Nobody may speak during the probation, so each changed remote service gets a request."""
     from device.answer import build as llm
     from device.asr import registry as asr
@@ -78,7 +78,7 @@ class ProbationMonitor:
         found = [message for code, message in problems if code in self._blamed]
         return " ".join(found or map(str, failures))
 
-    def _probe(self, section: str, probe: Callable[[], str]) -> None:
+    def _probe(self, section: str, probe: Callable[[], object]) -> None:
         while not self._over.is_set():
             try:
                 probe()

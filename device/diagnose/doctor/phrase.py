@@ -20,7 +20,7 @@ from device.hearing.detector import SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.hearing.wake import WakeWord
 from device.messages.base import RATE
-from device.messages.errors import EarshotError
+from device.messages.errors import EarshotError, ProbeResult
 from device.messages.listening import Voiced
 from device.settings.schema import Settings
 from device.system.models.store import VAD, ModelStore
@@ -132,13 +132,14 @@ def follow(settings: Settings, capture: Capture, seconds: float) -> list[Check]:
             (loading := Future()).set_exception(error)
         phrase.hear(seconds)
 
-        def words() -> str:
+        def words() -> ProbeResult:
             loading.result()
             result, took_s = transcribe(recogniser, phrase.pcm(), "asr")
             if not (text := result.settled.strip()):
                 fix = "Check device.language with `earshot config show`, and speak closer."
                 raise Fail("no_words", f"{settings.asr.provider} found no words in the speech.", fix)
-            return f'{settings.asr.provider} heard "{text[:200]}" in {took_s * 1000:.0f} ms'
+            said = f'{settings.asr.provider} heard "{text[:200]}" in {took_s * 1000:.0f} ms'
+            return ProbeResult(said, took_s)
 
         stages: tuple[Probe, ...] = (
             lambda: "not muted",

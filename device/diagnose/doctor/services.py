@@ -2,46 +2,45 @@
 
 import os
 import queue
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from device.answer import build as llm
 from device.asr import registry as asr
 from device.backends.cascade import MOONSHINE_CHILD
 from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn
-from device.messages.errors import Caveat, EarshotError, Fault, ServiceError
+from device.messages.errors import EarshotError, Fault, ProbeResult, ServiceError
 from device.settings.retired import Notice, notices
 from device.settings.schema import Settings
 from device.system.workers.threads import Cancel
 from device.tts import registry as tts
 from device.tts.providers.espeak import EspeakVoice
 
-SLOW_MS = 3000
+SLOW_S = 3.0
 BROKER_TIMEOUT_S = 5.0
 EDIT = "Change it with `sudo earshot setup`."
 _IN_THE_SETTINGS = (Fault.KEY_REFUSED, Fault.BAD_REQUEST, Fault.BAD_REPLY)
 _AGAIN = "Then run `earshot doctor` again."
 
 
-def check_service(section: str, probe: Probe, retiring: Sequence[Notice] = ()) -> str:
+def check_service(section: str, probe: Callable[[], ProbeResult], retiring: Sequence[Notice] = ()) -> str:
     try:
-        said = probe()
+        result = probe()
     except ServiceError as error:
-        then = EDIT if error.fault in _IN_THE_SETTINGS else "" if "`" in error.fix else _AGAIN
+        then = EDIT if error.fault in _IN_THE_SETTINGS else _AGAIN
         raise Fail(error.code, error.cause, f"{error.fix} {then}".strip()) from None
-    if isinstance(said, Caveat):
-        raise Warn(said.code, str(said), said.fix)
+    if result.code:
+        raise Warn(result.code, result.text, result.fix)
     if own := [notice for notice in retiring if notice.section == section]:
         cause, fix = " ".join(notice.cause for notice in own), " ".join(notice.fix for notice in own)
-        raise Warn("retiring", f"{said}. {cause}", fix)
-    if (took := re.search(r"(\d+) ms$", said)) and int(took[1]) > SLOW_MS:
+        raise Warn("retiring", f"{result.text}. {cause}", fix)
+    if result.seconds > SLOW_S:
         fix = f"If the round trip is good, choose a quicker {section}.model; `earshot bench` compares two."
-        raise Warn("slow", f"It works, but slowly: {said}.", fix)
-    return said
+        raise Warn("slow", f"It works, but slowly: {result.text}.", fix)
+    return result.text
 
 
-def _no_llm() -> str:
+def _no_llm() -> ProbeResult:
     raise Skip("llm.provider is none, so only commands are answered")
 
 

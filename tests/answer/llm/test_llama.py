@@ -120,4 +120,4 @@ def waiting(state_dir):
 def test_the_doctor_sees_that_a_real_chat_template_drops_the_tools():
     with llama_server("SmolLM2-360M-Instruct", template=None) as url:
         llm = {"provider": "llamacpp", "url": url, "max_tokens": 16}
-        assert "takes no tools" in probe(settings_of(llm=llm, turn={"first_audio_timeout_s": 120}))
+        assert "takes no tools" in probe(settings_of(llm=llm, turn={"first_audio_timeout_s": 120})).text

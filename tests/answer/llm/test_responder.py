@@ -178,7 +178,8 @@ def test_the_exchange_that_erases_is_forgotten_too(speaker, llm, request_):
     ],
 )
 def test_a_preset_is_probed_with_its_own_fields_at_any_address(llm, provider, fields):
-    assert probe(settings_of(llm={"provider": provider, "url": llm.url, "model": "m"})).startswith("m began")
+    result = probe(settings_of(llm={"provider": provider, "url": llm.url, "model": "m"}))
+    assert result.text.startswith("m began")
     (body,) = (one for one in llm.bodies if "stream_options" not in one)  # that one counts tokens
     assert {"set_timer", "remember"} < set(tools(body)) and body.pop("tools")
     assert body == {"messages": body["messages"], "stream": True, "model": "m", "max_tokens": 300} | fields

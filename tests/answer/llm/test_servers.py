@@ -196,7 +196,7 @@ def test_other_ways_of_refusing_tools(llm, monkeypatch, status, said):
 
 def test_the_probe_sends_what_a_question_sends(speaker, llm, household):
     own = {"provider": "openai", "url": llm.url, "model": "light", "strong_model": "strong"}
-    assert re.fullmatch("light began .*, and strong began .* ms", probe(settings_of(llm=own)))
+    assert re.fullmatch("light began .*, and strong began .* ms", probe(settings_of(llm=own)).text)
     speaker(llm=own, actions=household).ask("Hi")
     probed, strong, real = (body for body in llm.bodies if "stream_options" not in body)
     assert probed["messages"][0] == real["messages"][0] and strong["model"] == "strong"

@@ -136,7 +136,7 @@ def test_as_a_tool_its_absence_is_spoken_of(speaker, llm):
 
 
 def test_a_probe_switches_nothing(home):
-    assert "took the token" in probe(settings_of(llm=answering(home.url)))
+    assert "took the token" in probe(settings_of(llm=answering(home.url))).text
     with fails(Fault.KEY_REFUSED, r"homeassistant\.api_key"):
         probe_home(settings_of(llm={"provider": "ollama"}, homeassistant={"url": home.url, "api_key": "no"}))
     assert [(request.method, request.path) for request in home.requests] == [("GET", "/api/")] * 2
