@@ -33,7 +33,7 @@ class Action(Generic[C, A]):
     arguments: type[A]
     perform: Callable[[C, A], str | Document | Ongoing]
     sources: frozenset[Source]
-    has_effect: bool = True
+    has_effect: bool = True  # if so, it waits until the person has finished speaking
     # For MQTT only:
     needs_signature: bool = False
     lane: str = "quick"  # the commands of one lane run in order, and no lane waits for another
@@ -45,7 +45,7 @@ _SOCKET, _MQTT, _BUTTON = frozenset({Source.SOCKET}), frozenset({Source.MQTT}), 
 _USUAL = _SPEECH | _LLM | _CLI
 
 
-# These two groups return the sentence to speak.
+# These two groups return the sentence to speak. Only the second can reach the timers and the memory.
 _BASIC: tuple[Action[ActionContext, Any], ...] = (
     Action("get_time", "Get the local time here.", Arguments, basic.get_time, _USUAL, has_effect=False),
     Action("get_date", "Get today's date.", Arguments, basic.get_date, _USUAL, has_effect=False),

@@ -51,7 +51,7 @@ class AudioFocus:
         self.reply, self._paused_s = reply, 0.0
         return reply.commit(now)
 
-    def release(self, now: float, interrupted: bool = False) -> list[Command]:
+    def revoke(self, now: float, interrupted: bool = False) -> list[Command]:
         reply, self.reply = self.reply, None
         if reply is None:
             return []

@@ -135,7 +135,7 @@ class Conversation:
             self._close()  # talk that began over the reply is no answer to it
         if reply.follow_up is not None and not (reply.failure or reply.local_only or self._utterance):
             self._attention.follow_up(now, reply.follow_up)
-        self._out += [*self._focus.release(now), *self._focus.advance(now, self._someone_speaks)]
+        self._out += [*self._focus.revoke(now), *self._focus.advance(now, self._someone_speaks)]
 
     def _apply(self, event: Event, now: float) -> None:
         playing = self._focus.reply
@@ -172,7 +172,7 @@ class Conversation:
             case Ringing():
                 self._attention.ring(event.on)
                 if playing and playing.rings and not event.on:
-                    self._out += self._focus.release(now)
+                    self._out += self._focus.revoke(now)
             case Typed():
                 self._clear(now)
                 self._attention.begin()
@@ -224,7 +224,7 @@ class Conversation:
             return  # the recogniser knows better, and may have heard "snooze"
         if not event.alone or (utterance and utterance.is_a_phrase):
             self._spotted_at = event.position
-            self._out += self._focus.release(now, interrupted=True)
+            self._out += self._focus.revoke(now, interrupted=True)
             attention.hush_soon(now)
             return
         self._stopped_at = event.position
@@ -311,7 +311,7 @@ class Conversation:
         assert old
         early = old.sounded_at is None or utterance.began_at - old.sounded_at < JOIN_S
         self._cut = old if early and old.heard and not old.acted and not old.failure else None
-        self._out += self._focus.release(now, interrupted=True)
+        self._out += self._focus.revoke(now, interrupted=True)
         if old.answered and not (utterance.heard and utterance.heard.command):
             self._attention.talked_over()
 
@@ -389,7 +389,7 @@ class Conversation:
     def _clear(self, now: float) -> None:
         self._close()
         self._attention.stop_waiting()
-        self._out += self._focus.release(now, interrupted=True)
+        self._out += self._focus.revoke(now, interrupted=True)
 
     def _close(self) -> None:
         if self._speculative:

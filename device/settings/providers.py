@@ -30,8 +30,12 @@ class ProviderRow(NamedTuple):
 
     schemes: tuple[str, ...] = ()  # that its `url` may have
     asks: str = ""  # the settings that `earshot setup` asks for
-    maker: str = ""
+    maker: str = ""  # the name of its class, which is called with a ProviderConfig
     preset: Preset | None = None
+
+    @property
+    def local(self) -> bool:
+        return not self.schemes
 
 
 ASR = {

@@ -117,6 +117,6 @@ def attempt(step: str, settings: Settings, meter: Callable[[float], None] | None
         return _listening(settings)
     if step == "llm":
         return probe(settings).text
-    if not row_of(step, getattr(settings, step).provider).maker:  # it runs on the device
+    if row_of(step, getattr(settings, step).provider).local:
         _models(settings)
     return (asr.probes(settings, MOONSHINE_CHILD) if step == "asr" else tts.probes(settings))[step]().text

@@ -95,14 +95,14 @@ def voice_with_fallbacks(settings: Settings) -> VoiceRouter:
 def _provider(
     table: TtsProvider, settings: Settings, section: str, has_fallback: bool, lazy: bool = False
 ) -> Provider[Voice]:
-    local = table.provider == "piper"
+    local = TTS[table.provider].local
     share_s = SHARE * settings.turn.first_audio_timeout_s if has_fallback and not local else None
     limits = FallbackLimits.of(table.latency_budget_ms, share_s)
     if share_s:
         connect_s, gap_s = min(table.connect_timeout_s, limits.give_up_s), GAP_SHARE * table.chunk_timeout_s
         table = replace(table, connect_timeout_s=connect_s, chunk_timeout_s=gap_s)
     build = partial(voice_from, table, settings, section)
-    if local and lazy:  # a built-in voice may not be on the disk yet
+    if table.provider == "piper" and lazy:  # a built-in voice may not be on the disk yet
         name = piper_voice(replace(settings, tts=TtsSettings(voice=table.voice)))
         languages = build().languages if name.endswith(".onnx") else languages_in_name(name)
         voice: Voice = LazyVoice(build, table.languages or languages)

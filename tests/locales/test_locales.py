@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from string import Formatter
 from typing import get_args
@@ -10,6 +11,10 @@ from typing import get_args
 import pytest
 
 import device
+from device.actions import Source
+from device.actions.registry import actions_for
+from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP
+from device.answer.intents.templates import Intent
 from device.locales import DEFAULT_LANGUAGE, LANGUAGES, Language, all_locales, definitions, get_locale
 
 PACKAGE = Path(device.__file__).parent
@@ -78,3 +83,12 @@ print(*sorted(name for name in sys.modules if ".zh." in name))
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent, text=True)
     assert loaded.split() == ["device.locales.zh.words"]
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_each_sentence_names_an_action_that_speech_may_call(language):
+    path = Path(device.__file__).parent / "locales" / language / "sentences.toml"
+    actions = {action.name: action for action in actions_for(Source.SPEECH)}
+    named = tomllib.loads(path.read_text())["command"].keys() - {STOP, NEVER_MIND, REPEAT}
+    assert named <= actions.keys()
+    assert [name for name in named if Intent(name).only_asks == actions[name].has_effect] == []

@@ -9,7 +9,13 @@ from device.settings.providers import STAGES
 from device.settings.schema import Settings
 from device.setup.steps import STEPS
 
-ROWS = [(stage, name, row) for stage, table in STAGES.items() for name, row in table.items() if row.schemes]
+BUILT_IN = ("local", "piper", "none", "homeassistant")
+ROWS = [
+    (stage, name, row)
+    for stage, table in STAGES.items()
+    for name, row in table.items()
+    if name not in BUILT_IN
+]
 
 
 @pytest.mark.parametrize(("stage", "name", "row"), ROWS, ids=[f"{stage}-{name}" for stage, name, _ in ROWS])

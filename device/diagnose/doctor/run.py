@@ -30,6 +30,7 @@ from device.diagnose.machine import Machine
 from device.diagnose.scrub import Scrubber
 from device.messages.errors import EarshotError
 from device.settings import paths as places
+from device.settings.providers import ASR, TTS
 from device.settings.schema import Settings
 from device.settings.secrets import mask_url, secrets
 from device.settings.walk import leaves
@@ -186,7 +187,7 @@ def report(settings: Settings, results: list[Check]) -> Document:
 
 def _late_copy(settings: Settings, check: Check) -> Check:
     """With a healthy daemon, a timeout of the doctor's own copy of a model shows only a busy processor."""
-    local = {"asr": settings.asr.provider == "local", "tts": settings.tts.provider == "piper"}
+    local = {"asr": ASR[settings.asr.provider].local, "tts": TTS[settings.tts.provider].local}
     if check.code != "timeout" or not local.get(check.name):
         return check
     detail = "A second copy of the model did not answer in time. The daemon reports no fault in its own."

@@ -259,7 +259,7 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class ProviderConfig(Generic[S]):
-    """All that a recogniser or a voice on a server is built from."""
+    """All that a recogniser or a voice is built from."""
 
     settings: S  # its own table
     language: Language
