@@ -15,8 +15,15 @@ from pathlib import Path
 from device import __version__
 from device.messages.errors import EarshotError, UsageError
 from device.messages.release_version import version_order
-from device.system.crypto.keys import key_file, read_key_file
-from device.system.crypto.signing import Untrusted, key_bytes, key_text, new_signing_key, public_key
+from device.system.crypto import (
+    Untrusted,
+    key_bytes,
+    key_file,
+    key_text,
+    new_signing_key,
+    public_key,
+    read_key_file,
+)
 from device.system.store.files import replacing
 from device.update.release import MAX_BODY_BYTES, Manifest, this_platform, write_head
 

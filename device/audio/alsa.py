@@ -177,9 +177,8 @@ class AlsaCard(Card):
             if calls is not self._calls:
                 return bytes(2 * count * form.channels)
             self._underflows += bool(status & pyaudio.paOutputUnderflow)
-            data = ports.render(
-                count, latency("output", when["output_buffer_dac_time"] - when["current_time"])
-            )
+            ahead_s = latency("output", when["output_buffer_dac_time"] - when["current_time"])
+            data = ports.render(count, ahead_s)
             self._sounded = self._sounded or data != bytes(len(data))
             data = self._dither.fill(data)
             if form.channels > 1:

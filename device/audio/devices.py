@@ -72,9 +72,8 @@ def _unnumbered(name: str) -> str:
 
 def find(portaudio: Any, way: Way, wanted: str) -> AudioDevice:
     devices, name = listed(portaudio, way), wanted.casefold()
-    matches = [d for d in devices if d.name.casefold() == name] or [
-        d for d in devices if name != "default" and name in d.name.casefold()
-    ]
+    matches = [d for d in devices if d.name.casefold() == name]
+    matches = matches or [d for d in devices if name != "default" and name in d.name.casefold()]
     # A card that is plugged in again may get another number.
     matches = matches or [d for d in devices if _unnumbered(d.name) == _unnumbered(name)]
     if matches:

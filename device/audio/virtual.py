@@ -55,9 +55,8 @@ class VirtualCard(Card):
                 if self._mark and len(self._clip) <= self._mark[0]:
                     self._mark[1]()
                     self._mark = None
-            ports.capture(
-                block.tobytes().ljust(2 * HEARD, b"\0"), CardFormat(RATE, 1), time.monotonic() - due
-            )
+            padded = block.tobytes().ljust(2 * HEARD, b"\0")
+            ports.capture(padded, CardFormat(RATE, 1), time.monotonic() - due)
             while True:
                 data = ports.render(PLAYED, 0.0)
                 sounding = sounding or any(data)

@@ -12,7 +12,7 @@ from device import __version__
 from device.cli.output import plain, print_result, table
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
-from device.system.crypto.keys import keys_in_force
+from device.system.crypto import keys_in_force
 from device.system.store.files import replacing
 from device.update.guard import owners_settings
 from device.update.layout import UNDER_WAY, UPDATER, InstallLayout, UpdateRecord, read_record

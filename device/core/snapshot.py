@@ -97,9 +97,8 @@ def restore(data: Any, policy: Policy) -> Conversation:
             return kind(content)
         content = {_IN_CODE.get(key, key): item for key, item in content.items()}
         if issubclass(kind, Struct):
-            return kind(
-                **{key: build(item) for key, item in content.items() if key in kind.__struct_fields__}
-            )
+            known = {key: build(item) for key, item in content.items() if key in kind.__struct_fields__}
+            return kind(**known)
         one = made[value[2]] = fresh if type(fresh) is kind else object.__new__(kind)
         for key, item in content.items():
             vars(one)[key] = build(item, vars(one).get(key))

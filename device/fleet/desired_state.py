@@ -15,7 +15,7 @@ from device.messages.errors import EarshotError, UsageError
 from device.messages.release_version import newer
 from device.settings.pushed import UNSIGNED
 from device.settings.walk import by_section
-from device.system.crypto.signing import seal, sealing_key, unseal
+from device.system.crypto import seal, sealing_key, unseal
 from device.system.mqtt.messages import MAX_INCOMING_BYTES, UpdateArguments, Wanted, pack, topic
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from device.messages.errors import EarshotError, UsageError
-from device.system.crypto.keys import read_key_file
+from device.system.crypto import read_key_file
 from device.system.store.files import lock_within, opened_folder, write_atomically
 
 VERSION = 1

@@ -12,7 +12,7 @@ from device.fleet.requests import RequestedChange
 from device.fleet.survey import Survey
 from device.messages.errors import UsageError
 from device.settings.walk import by_section
-from device.system.crypto.signing import sealing_key
+from device.system.crypto import sealing_key
 from device.system.mqtt import messages
 from device.system.mqtt.messages import Result
 

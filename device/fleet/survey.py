@@ -70,9 +70,9 @@ class Survey:
     def _missing(self) -> list[str]:
         with self.connection.changed:
             everyone = self.inventory.speakers.values()
-            return [topic(one.id, "status") for one in everyone if one.online is None] + [
-                topic(one.id, "health") for one in everyone if not one.health and not one.unreadable
-            ]
+            statuses = [topic(one.id, "status") for one in everyone if one.online is None]
+            healths = [topic(one.id, "health") for one in everyone if not one.health and not one.unreadable]
+        return statuses + healths
 
     def _read_folder(self) -> None:
         folder, stamps = self.folder, []

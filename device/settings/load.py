@@ -75,9 +75,8 @@ class LayerStack:
 
     def add_pushed(self, values: Mapping[str, Any]) -> None:
         """A name of more than two parts is a secret in a list of tables, which the file may have given."""
-        self.add(
-            Layer(FLEET, by_section({key: value for key, value in values.items() if key.count(".") < 2}))
-        )
+        shallow = {key: value for key, value in values.items() if key.count(".") < 2}
+        self.add(Layer(FLEET, by_section(shallow)))
         if inner := [key for key in values if key.count(".") > 1]:
             known = dict(leaves(self.settings()))
             for key in inner:

@@ -144,9 +144,8 @@ class Wizard:
             is_set = (is_secret(key) or key == "mqtt.ca") and (now or self._draft.value(f"{key}_file"))
             section = key.partition(".")[0]
             schemes = row_of(section, self._draft.value(f"{section}.provider")).schemes
-            text = question.text.replace(
-                "Address", f"Address ({schemes[-1]}://...)" if schemes else "Address"
-            )
+            example = f" ({schemes[-1]}://...)" if schemes else ""
+            text = question.text.replace("Address", f"Address{example}")
             answer = person.ask(text, "as it is" if is_set else str(mask(key, now)), is_secret(key))
         try:
             if answer is not None:

@@ -7,7 +7,7 @@ import sys
 
 from device import __version__
 from device.messages.errors import EarshotError
-from device.system.crypto.signing import new_signing_key, public_key, sign, verify
+from device.system.crypto import new_signing_key, public_key, sign, verify
 from device.update.daemon_client import DaemonClient
 from device.update.layout import InstallLayout
 from device.update.updater import Updater

@@ -17,7 +17,7 @@ from urllib.parse import urljoin
 from device import __version__
 from device.messages.errors import EarshotError, Fault, ServiceError, UsageError
 from device.settings.schema import NetworkSettings, ServiceSettings, Settings
-from device.system.crypto.keys import keys_in_force
+from device.system.crypto import keys_in_force
 from device.system.net.connect import open_connection
 from device.system.net.endpoint import Endpoint
 from device.system.net.http import HttpExchange

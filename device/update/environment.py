@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from device.messages.errors import EarshotError
-from device.system.crypto.signing import Untrusted
+from device.system.crypto import Untrusted
 from device.update.release import Manifest
 
 BLOCK_BYTES = 1 << 20

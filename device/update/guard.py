@@ -12,7 +12,7 @@ from device.messages.errors import EarshotError
 from device.settings.convert import Converter
 from device.settings.reading import read_toml
 from device.settings.schema import Settings
-from device.system.crypto.signing import Untrusted
+from device.system.crypto import Untrusted
 from device.update.layout import InstallLayout
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from device.settings import paths
 from device.settings.versions import is_later
-from device.system.crypto.keys import ROTATION
+from device.system.crypto import ROTATION
 
 SERVICE = "earshot.service"
 UPDATER = "earshot-update.service"

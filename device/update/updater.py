@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from device.messages.errors import EarshotError
-from device.system.crypto.keys import keys_in_force, rotation_file
+from device.system.crypto import keys_in_force, rotation_file
 from device.system.store.files import write_atomically
 from device.update import environment
 from device.update.daemon_client import DaemonClient, Unhealthy

@@ -9,8 +9,7 @@ from device.fleet.enrolment import csv_import as sheet
 from device.fleet.enrolment.csv_import import read_device_csv
 from device.messages.errors import UsageError
 from device.settings.load import load
-from device.system.crypto.keys import read_key_file
-from device.system.crypto.signing import public_key
+from device.system.crypto import public_key, read_key_file
 
 LIST = 'id,name,groups,audio.volume\nk-1,"Küche, ""Ost""","east, upstairs",40\n007,Hall,,\n'
 ROWS = [("k-1", 'Küche, "Ost"', ("east", "upstairs"), {"audio": {"volume": 40}}), ("007", "Hall", (), {})]

@@ -20,7 +20,7 @@ from device.runtime.health.restarts import RestartLog
 from device.settings.load import load
 from device.settings.schema import HelpSettings, MqttSettings
 from device.setup.draft import Draft
-from device.system.crypto.keys import keys_in_force
+from device.system.crypto import keys_in_force
 from device.system.mqtt.messages import CommandMessage
 from device.system.store.state import StateFile
 from device.update.layout import read_record

@@ -20,8 +20,8 @@ from device.fleet.folder import FleetFolder, Register
 from device.runtime.health import restarts
 from device.settings.load import load
 from device.settings.pushed import PushedFile
-from device.system.crypto import keys
-from device.system.crypto.signing import public_key, unseal
+from device.system import crypto
+from device.system.crypto import public_key, unseal
 from device.system.mqtt.messages import CommandMessage
 from device.system.store.database import Database
 from device.system.store.state import StateFile
@@ -38,7 +38,7 @@ KINDS = {
     "state/runs/runs.json": restarts._Runs,
     "state/commands/commands.json": SeenCommands,
     "update/update.json": UpdateRecord,
-    "update/keys.json": keys._Rotation,
+    "update/keys.json": crypto._Rotation,
     "fleet/fleet.json": Register,
     "fleet/wanted.json": wanted._Document,
 }
@@ -124,7 +124,7 @@ def test_a_release_its_record_and_its_keys(root, tmp_path):
         manifest = read_head(file.readline(), trusted)
         assert [wheel.read_bytes() for wheel in environment.unpack(file, manifest, tmp_path)] == [b"a wheel"]
     assert (manifest.version, str(manifest.platform)) == ("1.2.0", "aarch64, Python 3.11, glibc 2.36")
-    assert keys.keys_in_force(trusted, root / "update/keys.json") == manifest.keys != tuple(trusted)
+    assert crypto.keys_in_force(trusted, root / "update/keys.json") == manifest.keys != tuple(trusted)
     assert read_record(InstallLayout(home=root / "update")).bars("1.2.0")
 
 

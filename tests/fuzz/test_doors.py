@@ -19,7 +19,7 @@ from device.settings.schema import DeviceSettings, Settings
 from device.settings.walk import by_section, leaves
 from device.system import control as wire
 from device.system.control import request
-from device.system.crypto.signing import public_key, sign
+from device.system.crypto import public_key, sign
 from device.system.mqtt import messages
 from tests.api.mqtt.support import DEVICE_KEY, KEY, Desk, Speaker, sealed
 from tests.api.test_control_socket import serving

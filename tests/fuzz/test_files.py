@@ -12,7 +12,7 @@ from device.cli.main import main
 from device.diagnose.tracing import format as traces
 from device.fleet.folder import FleetFolder
 from device.messages.errors import EarshotError
-from device.system.crypto.signing import public_key, sign
+from device.system.crypto import public_key, sign
 from device.tts.base import AudioChunk
 from device.tts.phrase_cache import PhraseCache
 from device.update import environment

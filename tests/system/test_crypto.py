@@ -2,19 +2,21 @@ import msgspec
 import pytest
 
 from device.settings.schema import FleetSettings, Settings
-from device.system.crypto import keys
-from device.system.crypto.keys import keys_in_force, rotation_file, trusted_keys
-from device.system.crypto.signing import (
+from device.system import crypto
+from device.system.crypto import (
     Signed,
     Untrusted,
     key_bytes,
     key_text,
+    keys_in_force,
     new_device_key,
     new_signing_key,
     public_key,
+    rotation_file,
     seal,
     sealing_key,
     sign,
+    trusted_keys,
     unseal,
     verify,
 )
@@ -88,13 +90,13 @@ def test_rotation_and_later_edits(tmp_path, then, rotated, now, trusted):
 
 
 def test_commands_follow_a_rotation_with_no_restart(tmp_path, monkeypatch):
-    monkeypatch.setattr(keys, "ROTATION", tmp_path / "keys.json")
+    monkeypatch.setattr(crypto, "ROTATION", tmp_path / "keys.json")
     settings = Settings(fleet=FleetSettings(keys=(public_key(KEY),)))
     assert verify("command", sign("command", b"x", KEY), trusted_keys(settings))
-    keys.ROTATION.write_bytes(rotation_file(settings.fleet.keys, [public_key(OTHER)]))
+    crypto.ROTATION.write_bytes(rotation_file(settings.fleet.keys, [public_key(OTHER)]))
     assert verify("command", sign("command", b"x", OTHER), trusted_keys(settings))
     with pytest.raises(Untrusted):
         verify("command", sign("command", b"x", KEY), trusted_keys(settings))
-    keys.ROTATION.write_text("{")
+    crypto.ROTATION.write_text("{")
     with pytest.raises(Untrusted, match="no key is trusted"):
         trusted_keys(settings)

@@ -6,7 +6,7 @@ import zipfile
 
 import msgspec
 
-from device.system.crypto.signing import new_signing_key, public_key
+from device.system.crypto import new_signing_key, public_key
 from device.update.layout import InstallLayout
 from device.update.release import Manifest, this_platform, write_head
 

@@ -7,7 +7,7 @@ import pytest
 from device import __version__
 from device.messages.errors import EarshotError
 from device.settings.schema import DeviceSettings, FleetSettings, Settings
-from device.system.crypto.signing import new_signing_key
+from device.system.crypto import new_signing_key
 from device.update import client
 from device.update.client import Updates
 from device.update.layout import UpdateRecord

@@ -14,8 +14,7 @@ from device.api.control import ControlServer
 from device.cli import update as command
 from device.cli.main import main
 from device.messages.errors import EarshotError, UsageError
-from device.system.crypto.keys import key_file, read_key_file
-from device.system.crypto.signing import new_signing_key, public_key
+from device.system.crypto import key_file, new_signing_key, public_key, read_key_file
 from device.update import environment
 from device.update.daemon_client import DaemonClient
 from device.update.layout import read_record

@@ -11,8 +11,7 @@ import pytest
 
 from device.messages.errors import EarshotError
 from device.system.control import request
-from device.system.crypto.keys import key_file, read_key_file
-from device.system.crypto.signing import new_signing_key, public_key
+from device.system.crypto import key_file, new_signing_key, public_key, read_key_file
 from device.system.mqtt.messages import UpdateArguments, Wanted, new_command, pack
 from tests.support.mosquitto import Mosquitto
 from tests.support.systemd import INSTALL_S, PATIENCE_S, Machine

@@ -10,8 +10,7 @@ import sys
 import msgspec
 import pytest
 
-from device.system.crypto.keys import keys_in_force
-from device.system.crypto.signing import new_signing_key, public_key, sign
+from device.system.crypto import keys_in_force, new_signing_key, public_key, sign
 from device.update import environment
 from device.update.daemon_client import DaemonClient, ReportedHealth, ReportedProblem
 from device.update.layout import read_record

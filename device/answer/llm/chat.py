@@ -130,9 +130,8 @@ class ChatClient:
         if settings.provider == "ollama" and not settings.model:
             raise UsageError("Ollama needs the name of a model.", f"Set {section}.model; see `ollama list`.")
         # By model, since one may refuse a field that the other needs.
-        self._optional = dict.fromkeys(
-            (settings.model, settings.strong_model), optional_fields(endpoint.host, settings)
-        )
+        fields = optional_fields(endpoint.host, settings)
+        self._optional = {settings.model: fields, settings.strong_model: fields}
         self._pool = HttpPool(endpoint, network)
 
     def warm(self) -> None:
@@ -187,9 +186,8 @@ class ChatClient:
         with suppress(ServiceError, ValueError, RecursionError, LookupError, TypeError):
             with self._pool.post("/chat/completions", body, Cancel(), deadline) as reply:
                 events = SseParser().feed(reply.read_up_to(MAX_ERROR_BYTES, deadline))
-            chunks = [
-                msgspec.json.decode(one.data, type=ChatChunk) for one in events if b'"usage"' in one.data
-            ]
+            with_usage = (event.data for event in events if b'"usage"' in event.data)
+            chunks = [msgspec.json.decode(data, type=ChatChunk) for data in with_usage]
             return int([chunk.usage for chunk in chunks if chunk.usage][-1]["prompt_tokens"])
         return 0
 

@@ -35,6 +35,7 @@ _UNDECIDED = re.compile(
     rf"|{_PREFIX}(?:{_SNAKE}\s{{1,3}}|{_SNAKE}\[[A-Z]{{0,4}}|[a-z][a-z_]{{0,40}}|A(?:c|ct|cti|ctio|ction:?)?)"
     rf"|(?<![A-Za-z0-9_])(?:\[|{_PREFIXES}){{1,3}})\Z"
 )
+_END_OF_CALL = re.compile(r"</(?:[^<>]*invoke|function|tool_call)>|<[^<>]*call[_▁]end|\{|\Z")
 _PLAIN_FENCES = ("", "text", "txt", "plaintext", "markdown", "md")
 _XML_ARGUMENTS = (
     re.compile(r"""<[^<>/]*parameter(?:=| name=)["']?(\w+)[^<>]*>(.*?)(?=</|<[^<>]*parameter)""", re.DOTALL),
@@ -223,9 +224,7 @@ def _arguments_after(
     """And where they end. None if the name is only a word."""
     if text.startswith("(", name.end()):
         return _value_at(text, name.end(), ran_out, prefix="call")
-    ends = re.compile(r"</(?:[^<>]*invoke|function|tool_call)>|<[^<>]*call[_▁]end|\{|\Z").search(
-        text, name.end()
-    )
+    ends = _END_OF_CALL.search(text, name.end())
     assert ends  # it matches at the end
     between, before = text[name.end() : ends.start()], text[: name.start()].rstrip()
     if "_" not in name[0] and not before.endswith((">", "=", "]", '"', ":", ".", "<")) and between:

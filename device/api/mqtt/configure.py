@@ -17,7 +17,7 @@ from device.settings.pushed import UNSIGNED, pushable, sealable
 from device.settings.schema import Settings
 from device.settings.secrets import mask
 from device.settings.walk import leaves
-from device.system.crypto.signing import Untrusted, unseal
+from device.system.crypto import Untrusted, unseal
 from device.system.mqtt.messages import Configure, Tables, Wanted
 
 log = logging.getLogger(__name__)

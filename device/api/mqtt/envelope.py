@@ -10,7 +10,7 @@ import msgspec
 from device.actions.management import CommandRefused
 from device.messages.bounds import check_nesting
 from device.settings.schema import DeviceSettings
-from device.system.crypto.signing import Signed, Untrusted, verify
+from device.system.crypto import Signed, Untrusted, verify
 from device.system.mqtt.messages import EVERYONE, MAX_INCOMING_BYTES, CommandMessage, Wanted
 
 M = TypeVar("M", CommandMessage, Wanted)

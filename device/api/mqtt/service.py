@@ -27,7 +27,7 @@ from device.messages.health import UpdateState
 from device.messages.release_version import newer
 from device.runtime.speaker import Speaker
 from device.settings.schema import Settings
-from device.system.crypto.keys import trusted_keys
+from device.system.crypto import trusted_keys
 from device.system.mqtt import messages
 from device.system.mqtt.messages import SCHEMA, Claim, Configure, UpdateArguments, Wanted
 from device.update.client import Updates

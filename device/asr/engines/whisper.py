@@ -56,9 +56,8 @@ class Whisper:
         """The text, and the geometric mean of its tokens' probabilities."""
         if not samples.any():
             return "", 0.0
-        parts = [
-            self._window(part) for part in np.array_split(samples, -(-len(samples) // (FULL_WINDOW_S * RATE)))
-        ]
+        windows = -(-len(samples) // (FULL_WINDOW_S * RATE))
+        parts = [self._window(part) for part in np.array_split(samples, windows)]
         return "".join(text for text, _ in parts), min(confidence for _, confidence in parts)
 
     def _window(self, samples: NDArray[np.float32]) -> tuple[str, float]:

@@ -24,8 +24,7 @@ from device.settings.rules import violations
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
 from device.settings.secrets import OF_A_PROVIDER
 from device.settings.walk import Tables, merged
-from device.system.crypto.keys import key_file
-from device.system.crypto.signing import new_device_key, new_signing_key, public_key
+from device.system.crypto import key_file, new_device_key, new_signing_key, public_key
 from device.system.store.files import write_atomically
 
 LOGIN_FILES = dict(zip(broker.ROLES, ("manager.toml", "monitor.toml", "homeassistant.toml"), strict=True))

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from device.messages.health import Health as Health
-from device.system.crypto.signing import Signed, seal, sign
+from device.system.crypto import Purpose, Signed, seal, sign
 
 SCHEMA = 1
 EVERYONE = "all"
@@ -170,9 +170,8 @@ def pack(message: CommandMessage | Wanted, signing_key: str | None = None) -> by
     """The payload to publish, in a signed envelope if there is a key."""
     if signing_key is None:
         return encode(message)
-    return encode(
-        sign("command" if isinstance(message, CommandMessage) else "wanted", encode(message), signing_key)
-    )
+    purpose: Purpose = "command" if isinstance(message, CommandMessage) else "wanted"
+    return encode(sign(purpose, encode(message), signing_key))
 
 
 def seal_settings(secrets: Mapping[str, str], sealing_key: str) -> dict[str, bytes]:

@@ -5,7 +5,7 @@ import json
 import jsonschema
 import tomlkit
 
-from device.system.crypto.signing import new_device_key, new_signing_key, public_key, sealing_key
+from device.system.crypto import new_device_key, new_signing_key, public_key, sealing_key
 from device.system.mqtt import messages
 from tests.support.daemon import EARSHOT, PATIENCE_S, UNHURRIED, Daemon
 from tools.schemas import FOLDER

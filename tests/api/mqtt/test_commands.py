@@ -19,7 +19,7 @@ from device.api.mqtt.commands import CommandRunner
 from device.api.mqtt.envelope import peek, unpack
 from device.api.mqtt.link import MqttLink, Subscription
 from device.settings.schema import DeviceSettings, MqttSettings, Settings
-from device.system.crypto.signing import new_signing_key, public_key, sign
+from device.system.crypto import new_signing_key, public_key, sign
 from device.system.mqtt import messages
 from device.system.mqtt.messages import CommandMessage, encode, pack
 from tests.api.mqtt.support import KEY, Desk

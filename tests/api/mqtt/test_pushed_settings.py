@@ -15,7 +15,7 @@ from device.settings.load import load
 from device.settings.pushed import UNSIGNED
 from device.settings.schema import Settings
 from device.settings.walk import leaves
-from device.system.crypto.signing import new_device_key
+from device.system.crypto import new_device_key
 from device.system.mqtt.messages import Wanted
 from tests.api.mqtt.support import DEVICE_KEY, sealed
 

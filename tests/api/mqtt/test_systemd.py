@@ -8,8 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from device.system.crypto.keys import key_file
-from device.system.crypto.signing import public_key
+from device.system.crypto import key_file, public_key
 from device.system.mqtt.messages import UpdateArguments
 from tests.api.mqtt.support import KEY, Desk
 from tests.support.mosquitto import Mosquitto
