@@ -167,7 +167,7 @@ def test_stalls_are_counted_both_ways_and_deepen_the_buffer(fitted, daemon, plai
         return all(stream.buffer_ms >= 60 for stream in room.streams().values())
 
     speaker.wait(deep_enough)
-    assert "block is now 30 ms" in speaker.log and "audio_unavailable" not in problems(speaker)
+    assert "block size is now 30 ms" in speaker.log and "audio_unavailable" not in problems(speaker)
     assert speaker.ask(plainly("Who wrote this book?"))["reply"] == "Hello there."
 
 
