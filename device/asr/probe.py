@@ -8,10 +8,9 @@ import numpy as np
 from device.asr.base import Recogniser, Transcript
 from device.audio import espeak
 from device.audio.convert import Resampler, to_samples
-from device.locales import get_locale
+from device.locales import Language, get_locale
 from device.messages.base import PER_MS, RATE
 from device.messages.errors import Fault, ServiceError
-from device.settings.schema import Language
 
 MARGIN_S = 3.0  # the audio comes faster than it could be spoken
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from device.audio.capture import Capture
 from device.audio.ring_buffer import Samples
-from device.hearing.barge_in import BargeIn, StopSpotter
+from device.hearing.barge_in import LIKELY, BargeIn, StopSpotter
 from device.hearing.detector import NEAR_EXIT, SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.messages.base import Post
@@ -102,6 +102,8 @@ class CaptureThread:
         near, stop = self._barge_in.scores(end) if echoing or self.stoppable else (0.0, 0.0)
         if near >= NEAR_EXIT and not self.detector.speaking and echo.leaks(end):
             near, stop = 0.0, 0.0 if self._just_said("stop") else stop
+        if echo.misaligned(end) and (stop < LIKELY or self._just_said("stop")):
+            stop = 0.0
         if event := self.detector.feed(frame, near if echoing else None):
             self._post(event)
         if word := self._spotter.feed(end, stop, isinstance(event, Voiced), self.detector.vad_agrees):
@@ -113,7 +115,7 @@ class CaptureThread:
         if not word or not check:
             return
         if (ago := check.wakes(frame, end)) is not None:
-            if self._capture.echo.active(end) and self._just_said(word.phrase):
+            if self._capture.echo.active(end - ago) and self._just_said(word.phrase):
                 self._on_near_miss(word.score, word.cutoff, True)
             else:
                 self._post(self.detector.wake(ago))

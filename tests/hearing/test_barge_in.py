@@ -26,10 +26,12 @@ def at_level(sound, rms):
     return sound * (rms / sound[np.abs(sound) > np.abs(sound).max() / 30].std())
 
 
-def events(defaults, played, said=None):
+def events(defaults, played, said=None, moved_at=None):
     """The echo is 10 dB over the person, who speaks after six seconds."""
     played = at_level(np.resize(played, AT + 3 * RATE).astype(float), 1800)
     heard = through(ringing(1), 12_000 * np.tanh(played / 12_000))
+    if moved_at:
+        heard[moved_at:] = np.roll(heard, -1500)[moved_at:]  # ahead of the reference
     heard += np.random.default_rng(1).normal(0, 10, len(heard))
     if said is not None:
         wet = at_level(reverberant(np.pad(said, (0, RATE // 2))), 570)
@@ -37,7 +39,7 @@ def events(defaults, played, said=None):
     reference, found = EchoReference(), []
     reference.open(RATE)
     ears = CaptureThread(
-        defaults, capture := Capture(defaults.audio, reference), lambda _: False, found.append
+        defaults, capture := Capture(defaults.audio, reference), lambda _: bool(moved_at), found.append
     )
     for at in range(0, len(heard), 160):
         reference.add(played[at : at + 160].astype(np.int16), 160, at / RATE, 0.02)
@@ -60,6 +62,13 @@ def played(request, spoken):
 
 def test_its_own_sound_is_neither_speech_nor_stop(defaults, played):
     assert events(defaults, played) == []
+
+
+@pytest.mark.parametrize("before_ms", [-150, -50, 0, 100, 300])
+def test_its_own_stop_does_not_count_when_the_echo_has_just_moved(defaults, spoken, before_ms):
+    first = np.pad(spoken("The harbour was quiet that morning, and the boats lay still."), (0, RATE))
+    played = np.concatenate([first, spoken("Stop!"), np.zeros(AT)])
+    assert not stops(events(defaults, played, moved_at=len(first) - 16 * before_ms))
 
 
 def test_stop_is_heard_under_the_echo(defaults, played, spoken):

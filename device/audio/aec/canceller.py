@@ -16,6 +16,7 @@ NO_ECHO_AFTER = 2 * RATE  # of searching in vain
 COMPARED = 6 * BLOCK  # of the microphone's sound, to see whether the echo has moved
 POOR, GOOD = 0.1, 0.05  # of the echo's power, what is left
 LOST_AFTER = RATE  # of poor cancelling
+MISALIGNED_FOR = 3 * RATE // 4  # a word that leaked is still being judged
 AUDIBLE = 30.0**2
 DRIFT_GAIN, MOST_DRIFT = 1.5e-5, 1e-3
 WINDOW = 1536  # 96 ms
@@ -35,7 +36,7 @@ class EchoCanceller:
         self._heard, self._played, self._clean = RingBuffer(KEPT), RingBuffer(KEPT), RingBuffer(KEPT)
         self._filter: AdaptiveFilter | None = None
         self._delay = 0  # of the filter's first tap
-        self._active_to = self._search_at = -1
+        self._active_to = self._search_at = self._misaligned_to = -1
         self._searched = self._learnt = self._poor = 0  # samples
         self._candidate: int | None = None
         self._good: tuple[int, Floats] | None = None  # when the filter last worked, and its response then
@@ -62,6 +63,10 @@ class EchoCanceller:
 
     def active(self, position: int) -> bool:
         return position <= self._active_to
+
+    def misaligned(self, position: int) -> bool:
+        """Whether the echo has lately been elsewhere than predicted, as after a dropout."""
+        return position <= self._misaligned_to
 
     @property
     def progress(self) -> tuple[float, float]:
@@ -102,6 +107,8 @@ class EchoCanceller:
         error = heard - echo
         self._powers += 0.3 * (np.array([heard @ heard, echo @ echo, error @ error]) - self._powers)
         mine, predicted, left = self._powers
+        if left > mine and predicted > max(mine / 4, AUDIBLE * BLOCK):  # subtracting it adds sound
+            self._misaligned_to = end + MISALIGNED_FOR
         self.drift = float(np.clip(self.drift - DRIFT_GAIN * self._filter.lateness, -MOST_DRIFT, MOST_DRIFT))
         if playing:
             self._learnt += BLOCK
