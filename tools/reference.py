@@ -11,7 +11,7 @@ import msgspec
 from msgspec import inspect
 
 from device.actions.base import Source
-from device.actions.registry import all_actions
+from device.actions.registry import Action, all_actions
 from device.cli.completion import whole_parser
 from device.cli.parser import family
 from device.settings.providers import PRESETS, STAGES
@@ -108,15 +108,18 @@ def actions() -> str:
         name = f"**`{field.name}`**" if field.required else f"`{field.name}`"
         return f"{name} ({values(field.type)})"
 
+    def arguments(action: Action[Any, Any]) -> str:
+        if action.arguments is not dict:
+            return ", ".join(map(describe, fields(action.arguments)))
+        return "as in [MQTT](mqtt.md#commands)" if Source.MQTT in action.sources else ""
+
     return table(
         ("action", "description", "arguments", "sources"),
         (
             (
                 f"`{action.name}`",
                 action.description,
-                "as in [MQTT](mqtt.md#commands)"
-                if action.arguments is dict
-                else ", ".join(map(describe, fields(action.arguments))),
+                arguments(action),
                 "/".join(source for source in Source if source in action.sources),
             )
             for action in all_actions()

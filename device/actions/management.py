@@ -1,15 +1,19 @@
-"""The actions that manage the speaker itself. They return data, and speech and the LLM have none of them."""
+"""The actions that manage the speaker itself. They return data, and speech and the LLM have none of them.
+
+Those of the control socket take a plain `Document` and ignore unknown fields, since the CLI may be newer
+than the running daemon.
+"""
 
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Protocol
 
-from msgspec import Meta, structs
+from msgspec import Meta
 
 from device.actions.base import Arguments, Source
 from device.actions.basic import VolumeArguments
-from device.messages.errors import EarshotError
+from device.messages.errors import EarshotError, UsageError
 
 SAY_WAIT_S = 8.0
 LONGEST_MQTT_TEXT = 2000
@@ -61,10 +65,9 @@ class SpeakerControl(Protocol):
     def act(self, name: str, args: Mapping[str, Any], source: Source) -> str: ...
     def set_volume(self, level: int) -> None: ...
     def set_mute(self, on: bool, source: Source, late: bool = False) -> None: ...
-    def announce(self, text: str, urgent: bool) -> Announcement: ...
-    def announcement(self, number: int) -> Announcement: ...
+    def announce(self, text: object, urgent: bool) -> Announcement: ...
+    def announcement(self, number: object) -> Announcement: ...
     def press(self) -> None: ...
-    def hold(self, on: bool) -> None: ...
     def health(self) -> Document: ...
     def doctor(self, test: Document | None = None) -> Document: ...
     def monitor(self, cursor: str) -> Document: ...
@@ -93,28 +96,11 @@ class ActionRequest:
     fleet: FleetControl | None = None
 
 
-class OpenArguments(Arguments, frozen=True, forbid_unknown_fields=False):
-    """Arguments that ignore unknown fields, since the CLI may be newer than the running daemon."""
-
-
-class SayArguments(OpenArguments, frozen=True):
-    """A text to speak, from the CLI."""
-
-    text: str
-    urgent: bool = False
-
-
-class MqttSayArguments(Arguments, frozen=True):
+class SayArguments(Arguments, frozen=True):
     """A text to speak, over MQTT."""
 
     text: Annotated[str, Meta(max_length=LONGEST_MQTT_TEXT)]
     urgent: bool = False
-
-
-class SaidArguments(OpenArguments, frozen=True):
-    """The number that `say` returned."""
-
-    number: int
 
 
 class SwitchArguments(Arguments, frozen=True):
@@ -123,40 +109,7 @@ class SwitchArguments(Arguments, frozen=True):
     on: bool
 
 
-class ActArguments(OpenArguments, frozen=True):
-    """A spoken action, and its own arguments."""
-
-    name: str
-    args: Document | None = None
-
-
-class CardTestArguments(OpenArguments, frozen=True):
-    """One test that `earshot doctor` needs the daemon to run."""
-
-    what: str
-    section: str = ""
-    seconds: float | None = None
-
-
-class WatchArguments(OpenArguments, frozen=True):
-    """The cursor that the previous poll returned."""
-
-    cursor: str = ""
-
-
-class TurnsArguments(OpenArguments, frozen=True):
-    """How many turns to list."""
-
-    count: int
-
-
-class TraceArguments(OpenArguments, frozen=True):
-    """A turn's id, or nothing for the latest turn."""
-
-    id: str = ""
-
-
-def _announce(speaker: SpeakerControl, text: str, urgent: bool) -> Announcement:
+def _announce(speaker: SpeakerControl, text: object, urgent: bool) -> Announcement:
     """Returns once the text is playing, has failed, or has been queued for SAY_WAIT_S."""
     if problem := speaker.audio_problem:
         raise EarshotError(problem)
@@ -178,15 +131,15 @@ def _progress(announcement: Announcement) -> Document:
     return {"playing": playing, "ended": ended, "number": announcement.number}
 
 
-def say(request: ActionRequest, args: SayArguments) -> Document:
-    return _progress(_announce(request.speaker, args.text, args.urgent))
+def say(request: ActionRequest, args: Document) -> Document:
+    return _progress(_announce(request.speaker, args.get("text"), args.get("urgent") is True))
 
 
-def said(request: ActionRequest, args: SaidArguments) -> Document:
-    return _progress(request.speaker.announcement(args.number))
+def said(request: ActionRequest, args: Document) -> Document:
+    return _progress(request.speaker.announcement(args.get("number")))
 
 
-def say_and_report(request: ActionRequest, args: MqttSayArguments) -> Ongoing:
+def say_and_report(request: ActionRequest, args: SayArguments) -> Ongoing:
     announcement = _announce(request.speaker, args.text, args.urgent)
     began, ended = announcement.began, announcement.ended
     if not began.done():
@@ -201,29 +154,28 @@ def set_volume(request: ActionRequest, args: VolumeArguments) -> Document:
 
 
 def mute(request: ActionRequest, args: SwitchArguments) -> Document:
-    speaker, source = request.speaker, request.source
-    speaker.set_mute(args.on, Source.CLI if source == Source.SOCKET else source, request.late)
-    if request.late and speaker.muted != args.on:
+    request.speaker.set_mute(args.on, request.source, request.late)
+    if request.late and request.speaker.muted != args.on:
         raise missed()
-    return {"muted": speaker.muted}
+    return {"muted": request.speaker.muted}
 
 
-def listen(request: ActionRequest, _: Arguments) -> Document:
+def mute_from_cli(request: ActionRequest, args: Document) -> Document:
+    if not isinstance(on := args.get("on"), bool):
+        raise UsageError("mute needs `on`, true or false.")
+    request.speaker.set_mute(on, Source.CLI)
+    return {"muted": request.speaker.muted}
+
+
+def listen(request: ActionRequest, _: Document) -> Document:
     if request.speaker.muted:
         raise EarshotError("The microphone is muted.", "Run `earshot mute off`, or press the mute button.")
     request.speaker.press()
     return {}
 
 
-def talk(request: ActionRequest, args: SwitchArguments) -> Document:
-    request.speaker.hold(args.on)
-    if args.on:
-        request.speaker.press()
-    return {}
-
-
-def act(request: ActionRequest, args: ActArguments) -> Document:
-    return {"said": request.speaker.act(args.name, args.args or {}, Source.CLI)}
+def act(request: ActionRequest, args: Document) -> Document:
+    return {"said": request.speaker.act(str(args.get("name")), args.get("args") or {}, Source.CLI)}
 
 
 def forget_everything(request: ActionRequest, _: Arguments) -> Document:
@@ -231,31 +183,33 @@ def forget_everything(request: ActionRequest, _: Arguments) -> Document:
     return {"erased": True}
 
 
-def status(request: ActionRequest, _: Arguments) -> Document:
+def status(request: ActionRequest, _: Document) -> Document:
     return request.speaker.health()
 
 
-def doctor(request: ActionRequest, _: Arguments) -> Document:
+def doctor(request: ActionRequest, _: Document) -> Document:
     return request.speaker.doctor()
 
 
-def doctor_test(request: ActionRequest, args: CardTestArguments) -> Document:
-    return request.speaker.doctor({k: v for k, v in structs.asdict(args).items() if v is not None})
+def doctor_test(request: ActionRequest, args: Document) -> Document:
+    return request.speaker.doctor(args)
 
 
-def watch(request: ActionRequest, args: WatchArguments) -> Document:
-    return request.speaker.monitor(args.cursor)
+def watch(request: ActionRequest, args: Document) -> Document:
+    return request.speaker.monitor(str(args.get("cursor")))
 
 
-def turns(request: ActionRequest, args: TurnsArguments) -> Document:
-    return request.speaker.turns(args.count)
+def turns(request: ActionRequest, args: Document) -> Document:
+    if not isinstance(count := args.get("count"), int):
+        raise UsageError("turns needs `count`, a whole number.")
+    return request.speaker.turns(count)
 
 
-def trace(request: ActionRequest, args: TraceArguments) -> Document:
-    return {"trace": request.speaker.trace(args.id).decode(errors="replace")}
+def trace(request: ActionRequest, args: Document) -> Document:
+    return {"trace": request.speaker.trace(str(args.get("id") or "")).decode(errors="replace")}
 
 
-def erase_traces(request: ActionRequest, _: Arguments) -> Document:
+def erase_traces(request: ActionRequest, _: Document) -> Document:
     try:
         request.speaker.erase_traces()
     except OSError as error:
@@ -263,7 +217,7 @@ def erase_traces(request: ActionRequest, _: Arguments) -> Document:
     return {}
 
 
-def reload(request: ActionRequest, _: Arguments) -> Document:
+def reload(request: ActionRequest, _: Document) -> Document:
     return request.speaker.reload()
 
 

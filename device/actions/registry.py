@@ -12,7 +12,7 @@ import msgspec
 from device.actions import basic, help
 from device.actions import management as manage
 from device.actions.base import NO_TOOL_FIELD, ActionContext, Arguments, HouseholdContext, Source
-from device.actions.management import ActionRequest, Document, Ongoing, OpenArguments, unsigned
+from device.actions.management import ActionRequest, Document, Ongoing, unsigned
 from device.actions.memory import actions as notes
 from device.actions.schedule import alarms, timers
 from device.actions.undo import UndoLog
@@ -102,28 +102,21 @@ _HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
 )
 # These return data. They need the `Speaker`, which `ActionRegistry.run` and so a conversation never has.
 _MANAGEMENT: tuple[Action[ActionRequest, Any], ...] = (
-    Action("status", "The health document.", OpenArguments, manage.status, _SOCKET | _MQTT),
-    Action("say", "Speak a text.", manage.SayArguments, manage.say, _SOCKET),
-    Action("say", "Speak a text.", manage.MqttSayArguments, manage.say_and_report, _MQTT, lane="speech"),
-    Action("said", "The progress of a `say`.", manage.SaidArguments, manage.said, _SOCKET),
+    Action("status", "The health document.", dict, manage.status, _SOCKET | _MQTT),
+    Action("say", "Speak `text`, which may be `urgent`.", dict, manage.say, _SOCKET),
+    Action("say", "Speak a text.", manage.SayArguments, manage.say_and_report, _MQTT, lane="speech"),
+    Action("said", "The progress of the `say` with that `number`.", dict, manage.said, _SOCKET),
     Action("set_volume", "Set the volume.", basic.VolumeArguments, manage.set_volume, _MQTT),
-    Action(
-        "mute",
-        "Mute or unmute.",
-        manage.SwitchArguments,
-        manage.mute,
-        _SOCKET | _MQTT | _BUTTON,
-        runs_late=True,
-    ),
-    Action("listen", "Start or stop a turn.", OpenArguments, manage.listen, _SOCKET),
-    Action("talk", "Press or release the talk button.", manage.SwitchArguments, manage.talk, _BUTTON),
-    Action("act", "Run an action with the source `cli`.", manage.ActArguments, manage.act, _SOCKET),
-    Action("doctor", "Run all checks.", OpenArguments, manage.doctor, _MQTT, lane="doctor"),
-    Action("doctor", "Run one test for the CLI.", manage.CardTestArguments, manage.doctor_test, _SOCKET),
-    Action("watch", "Live meters and events.", manage.WatchArguments, manage.watch, _SOCKET),
-    Action("turns", "The latest turns.", manage.TurnsArguments, manage.turns, _SOCKET),
-    Action("trace", "One turn's trace.", manage.TraceArguments, manage.trace, _SOCKET),
-    Action("erase_traces", "Erase all traces.", OpenArguments, manage.erase_traces, _SOCKET),
+    Action("mute", "Mute or unmute.", manage.SwitchArguments, manage.mute, _MQTT | _BUTTON, runs_late=True),
+    Action("mute", "Mute or unmute, as `on` says.", dict, manage.mute_from_cli, _SOCKET),
+    Action("listen", "Start or stop a turn.", dict, manage.listen, _SOCKET),
+    Action("act", "Run the action `name` with `args`, as the source `cli`.", dict, manage.act, _SOCKET),
+    Action("doctor", "Run all checks.", dict, manage.doctor, _MQTT, lane="doctor"),
+    Action("doctor", "Run the test `what` for the CLI.", dict, manage.doctor_test, _SOCKET),
+    Action("watch", "Live meters, and the events since `cursor`.", dict, manage.watch, _SOCKET),
+    Action("turns", "The latest `count` turns.", dict, manage.turns, _SOCKET),
+    Action("trace", "The trace of the turn `id`, or of the latest.", dict, manage.trace, _SOCKET),
+    Action("erase_traces", "Erase all traces.", dict, manage.erase_traces, _SOCKET),
     Action(
         "forget_everything",
         "Erase all personal data.",
@@ -132,7 +125,7 @@ _MANAGEMENT: tuple[Action[ActionRequest, Any], ...] = (
         _MQTT,
         needs_signature=True,
     ),
-    Action("reload", "Read the settings again.", OpenArguments, manage.reload, _SOCKET),
+    Action("reload", "Read the settings again.", dict, manage.reload, _SOCKET),
     Action("restart", "Restart when idle.", Arguments, manage.restart, _MQTT, lane="settings"),
     Action(
         "configure", "Change settings; most need a signature.", dict, manage.configure, _MQTT, lane="settings"
@@ -156,18 +149,15 @@ def _property(field: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in field.items() if key != "default"}
 
 
-def _parameters(action: Action[Any, Any]) -> dict[str, Any]:
+def as_tool(action: Action[Any, Any]) -> dict[str, Any]:
     _, components = msgspec.json.schema_components([action.arguments])
     schema = components[action.arguments.__name__]
     properties = {
         name: _property(field) for name, field in schema["properties"].items() if NO_TOOL_FIELD not in field
     }
     required = {"required": schema["required"]} if schema.get("required") else {}
-    return {"type": "object", "properties": properties, **required}
-
-
-def as_tool(action: Action[Any, Any]) -> dict[str, Any]:
-    function = {"name": action.name, "description": action.description, "parameters": _parameters(action)}
+    parameters = {"type": "object", "properties": properties, **required}
+    function = {"name": action.name, "description": action.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
 
@@ -197,9 +187,8 @@ class ActionRegistry:
     def __init__(self, context: ActionContext, without: frozenset[str] = frozenset()) -> None:
         self._context, self._without = context, without
         self.undo: UndoLog = context.undo
-        table: tuple[Action[Any, Any], ...] = (
-            (*_BASIC, *_HOUSEHOLD) if isinstance(context, HouseholdContext) else _BASIC
-        )
+        household = _HOUSEHOLD if isinstance(context, HouseholdContext) else ()
+        table: tuple[Action[Any, Any], ...] = (*_BASIC, *household)
         self._by_name: dict[str, Action[Any, Any]] = {a.name: a for a in table if a.name not in without}
 
     def tools(self) -> list[dict[str, Any]]:

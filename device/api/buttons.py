@@ -8,7 +8,9 @@ from device.system.workers.threads import start_thread
 
 def buttons_for(speaker: Speaker) -> Buttons:
     def talk(pressed: bool) -> None:
-        speaker.perform("talk", {"on": pressed}, Source.BUTTON)
+        speaker.hold(pressed)
+        if pressed:
+            speaker.press()
 
     def mute() -> None:
         speaker.perform("mute", {"on": not speaker.muted}, Source.BUTTON)

@@ -14,8 +14,8 @@ LONGEST_TEXT = 100_000
 MOST_KEPT = 128  # outcomes that can still be asked for; far fewer texts can be queued
 
 
-def check_text(text: str) -> str:
-    if not next(split(text[:LONGEST_TEXT]), None):
+def check_text(text: object) -> str:
+    if not isinstance(text, str) or not next(split(text[:LONGEST_TEXT]), None):
         raise UsageError("There is nothing to say in that text.", "Give some words.")
     if len(text) > LONGEST_TEXT:
         raise UsageError(f"The text has over {LONGEST_TEXT:,} characters.", "Send it in parts.")
@@ -32,7 +32,7 @@ class Announcer:
         self._latest: dict[int, Announcement] = {}
         self._lock = threading.Lock()
 
-    def say(self, text: str, urgent: bool) -> Announcement:
+    def say(self, text: object, urgent: bool) -> Announcement:
         words, announcement = check_text(text), Announcement(self._new_number())
         self._waiting[announcement.number] = (words, announcement)
         with self._lock:
@@ -42,8 +42,8 @@ class Announcer:
         self._post(Announce(announcement.number, urgent))
         return announcement
 
-    def find(self, number: int) -> Announcement:
-        if not (announcement := self._latest.get(number)):
+    def find(self, number: object) -> Announcement:
+        if not isinstance(number, int) or not (announcement := self._latest.get(number)):
             raise EarshotError("The speaker no longer knows of that text.", "It may have restarted.")
         return announcement
 

@@ -194,10 +194,10 @@ class Speaker:
         """While it is on, no pause ends the turn."""
         self._events.post(Hold(on))
 
-    def announce(self, text: str, urgent: bool) -> Announcement:
+    def announce(self, text: object, urgent: bool) -> Announcement:
         return self._components.announcer.say(text, urgent)
 
-    def announcement(self, number: int) -> Announcement:
+    def announcement(self, number: object) -> Announcement:
         return self._components.announcer.find(number)
 
     def set_volume(self, level: int) -> None:
@@ -240,7 +240,7 @@ class Speaker:
             self.settings, self._card, capture, mixer, lambda: self.state in ("thinking", "speaking")
         )
         target = InProcessTarget(card, self.health)
-        return target.ask(test["what"], test) if test else check_self(target, began)
+        return check_self(target, began) if test is None else target.ask(str(test.get("what")), test)
 
     def _reconfigure(self, settings: Settings, changed: list[str]) -> None:
         self.settings = settings

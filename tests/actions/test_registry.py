@@ -1,13 +1,13 @@
 """Which source may call which row of the action table."""
 
 from collections import Counter
-from unittest.mock import Mock
+from unittest.mock import Mock, call
 
 import pytest
 
 from device.actions import Source, registry
 from device.actions.base import Arguments
-from device.actions.management import ActionRequest, CommandRefused
+from device.actions.management import ActionRequest, Announcement, CommandRefused
 from device.actions.registry import Action, actions_for, all_actions
 from device.messages.errors import UsageError
 from tests.actions.support import House
@@ -55,6 +55,32 @@ def test_some_commands_need_a_signature(perform, name):
     assert refused.value.code == "needs_signature" and not perform.speaker.mock_calls
     perform(name, {}, Source.MQTT, signed=True)
     assert len(perform.speaker.mock_calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "expected"),
+    [
+        ("mute", {"on": True}, call.set_mute(True, Source.CLI)),
+        ("say", {"text": "Hello.", "urgent": "yes"}, call.announce("Hello.", False)),
+        ("trace", {"id": 3}, call.trace("3")),
+        ("watch", {"cursor": 3}, call.monitor("3")),
+        ("act", {"name": "get_time", "args": []}, call.act("get_time", {}, Source.CLI)),
+    ],
+)
+def test_the_socket_ignores_unknown_fields_and_takes_loose_types(perform, monkeypatch, name, args, expected):
+    monkeypatch.setattr("device.actions.management.SAY_WAIT_S", 0)
+    perform.speaker.audio_problem, perform.speaker.announce.return_value = None, Announcement(1)
+    perform(name, args | {"newer": 1}, Source.SOCKET)
+    assert perform.speaker.mock_calls[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "args"), [(Source.SOCKET, {"on": 0}), (Source.MQTT, {"on": False, "newer": 1})]
+)
+def test_a_doubtful_request_does_not_unmute(perform, source, args):
+    with pytest.raises(UsageError):
+        perform("mute", args, source)
+    assert not perform.speaker.mock_calls
 
 
 def test_one_row_offers_a_spoken_action_over_mqtt(perform, monkeypatch):
