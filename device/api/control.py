@@ -12,17 +12,17 @@ from functools import partial
 from pathlib import Path
 
 from device.actions import Source
-from device.actions.management import Document, Ongoing
+from device.actions.management import Document
 from device.actions.registry import actions_for
 from device.messages.errors import EarshotError, UsageError
 from device.runtime.speaker import Speaker
-from device.system import control as protocol
+from device.system import control
 from device.system.store.files import discard_drafts
 from device.system.workers.threads import RestartableThread, start_thread
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Document], Document]
+Handler = Callable[[Document], object]
 MAX_CLIENTS = 16
 CLIENT_TIMEOUT_S = 5.0
 _DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
@@ -30,17 +30,13 @@ _DISK_FAULTS = (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 def _refusal(error: EarshotError) -> bytes:
     reply = {"error": error.cause[:2000], "fix": error.fix[:2000], "code": error.code}
-    return protocol.encode(reply | {"exit_status": error.exit_status})
+    return control.encode(reply | {"exit_status": error.exit_status})
 
 
 def handlers_for(speaker: Speaker) -> dict[str, Handler]:
     """The rows of the action table that the control socket may call."""
-
-    def perform(name: str, args: Document) -> Document:
-        result = speaker.perform(name, args, Source.SOCKET)
-        return result.result if isinstance(result, Ongoing) else result
-
-    return {action.name: partial(perform, action.name) for action in actions_for(Source.SOCKET)}
+    names = (action.name for action in actions_for(Source.SOCKET))
+    return {name: partial(speaker.perform, name, source=Source.SOCKET) for name in names}
 
 
 class ControlServer:
@@ -67,15 +63,12 @@ class ControlServer:
                     listener = self._listen_abstract(held)
                 self._held = held.pop_all()
         except BlockingIOError:
-            raise EarshotError(
-                f"Another Earshot is running with the state directory {self._state_dir}.",
-                "Stop it, or give this one its own device.state_dir.",
-            ) from None
+            cause = f"Another Earshot is running with the state directory {self._state_dir}."
+            raise EarshotError(cause, "Stop it, or give this one its own device.state_dir.") from None
         except OSError as error:
-            raise EarshotError(
-                f"Cannot use the state directory {self._state_dir}: {error.strerror}.",
-                "Set device.state_dir to a folder that this user may write to.",
-            ) from None
+            cause = f"Cannot use the state directory {self._state_dir}: {error.strerror}."
+            fix = "Set device.state_dir to a folder that this user may write to."
+            raise EarshotError(cause, fix) from None
         acceptor = RestartableThread("control", lambda: self._accept(listener))
         acceptor.start()
         self._held.callback(acceptor.join, 1)
@@ -96,10 +89,10 @@ class ControlServer:
         discard_drafts(self._state_dir)
 
     def _listen(self, held: ExitStack) -> socket.socket:
-        path = self._state_dir / protocol.SOCKET_NAME
+        path = self._state_dir / control.SOCKET_NAME
         path.unlink(missing_ok=True)
         listener = held.enter_context(socket.socket(socket.AF_UNIX))
-        with protocol.address(self._state_dir) as name:
+        with control.address(self._state_dir) as name:
             listener.bind(name)
         held.callback(path.unlink, missing_ok=True)
         path.chmod(0o660)  # before listen(), so nobody gets in under the umask's mode
@@ -109,7 +102,7 @@ class ControlServer:
     def _listen_abstract(self, held: ExitStack) -> socket.socket:
         listener = held.enter_context(socket.socket(socket.AF_UNIX))
         try:
-            listener.bind(protocol.abstract_address(self._state_dir))
+            listener.bind(control.abstract_address(self._state_dir))
         except OSError as error:  # with no folder to lock, the name is the lock
             raise BlockingIOError if error.errno == errno.EADDRINUSE else error from None
         listener.listen(4 * MAX_CLIENTS)
@@ -128,19 +121,17 @@ class ControlServer:
                 continue
             with peer, suppress(OSError):
                 peer.setblocking(False)
-                peer.send(
-                    _refusal(EarshotError(f"Earshot is busy with {MAX_CLIENTS} requests.", "Try again."))
-                )
+                busy = EarshotError(f"Earshot is busy with {MAX_CLIENTS} requests.", "Try again.")
+                peer.send(_refusal(busy))
 
     def _serve(self, peer: socket.socket) -> None:
         try:
             with peer, suppress(OSError):
                 try:
-                    if self._abstract and protocol.peer_user(peer) not in (0, os.geteuid()):
-                        raise EarshotError(
-                            "You may not use the control socket.", "Use sudo.", "no_permission"
-                        )
-                    reply = self._answer(protocol.receive(peer, CLIENT_TIMEOUT_S))
+                    if self._abstract and control.peer_user(peer) not in (0, os.geteuid()):
+                        cause = "You may not use the control socket."
+                        raise EarshotError(cause, "Use sudo.", "no_permission")
+                    reply = self._answer(control.receive(peer, CLIENT_TIMEOUT_S))
                 except EarshotError as error:
                     reply = _refusal(error)
                 peer.settimeout(CLIENT_TIMEOUT_S)
@@ -153,11 +144,10 @@ class ControlServer:
         if not isinstance(action, str) or not isinstance(args, dict):
             raise UsageError("A request needs a text `action` and an object `args`.")
         if action not in self._handlers:
-            raise UsageError(
-                f"The running Earshot has no action {action[:40]!r}.", "Restart it if it is an older release."
-            )
+            cause = f"The running Earshot has no action {action[:40]!r}."
+            raise UsageError(cause, "Restart it if it is an older release.")
         try:
-            return protocol.encode({"result": self._handlers[action](args)})
+            return control.encode({"result": self._handlers[action](args)})
         except EarshotError:
             raise
         except Exception:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from html import escape
 
-from device.bench.report import failures, figure, set_up, tally, verdict
+from device.bench.report import comparison, conditions, failures, figure, tally
 from device.bench.summary import KINDS, STAGES, TOTAL, Document, bars, longest_ms
 
 WIDTH, PLOT_LEFT, PLOT_WIDTH, ROW = 900, 130, 450, 20
@@ -61,7 +61,7 @@ def _section(kind: str, group: Document) -> Iterator[str]:
     for name, side in group["sides"].items():
         yield f'<p style="color: {COLOURS[name]}">{f"{name}: " if compared else ""}{tally(side)}</p>'
     if compared:
-        yield f"<p>{verdict(group['difference'])}</p>"
+        yield f"<p>{comparison(group['difference'])}</p>"
     band = ROW * len(group["sides"]) + 8
     height = ROW + band * len(STAGES)
     yield (
@@ -87,7 +87,7 @@ def page(document: Document) -> str:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>Earshot bench</title><style>{STYLE}</style><h1>Earshot bench</h1>",
             f"<p>Earshot {document['version']}, {document['date']}</p>",
-            *(f"<p>{escape(line)}</p>" for line in set_up(document)),
+            *(f"<p>{escape(line)}</p>" for line in conditions(document)),
             "<p>From the last word to the first sound. A bar is the median; its line reaches p95.</p>",
             *(f'<p class="bad">{escape(line)}</p>' for line in failures(document)),
             *(line for kind, group in document["groups"].items() for line in _section(kind, group)),

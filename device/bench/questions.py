@@ -39,7 +39,7 @@ def script(language: Language, turns: int, with_llm: bool) -> list[tuple[str, st
     return [(kind, next(texts[kind])) for kind in itertools.islice(kinds, turns)]
 
 
-def made_up(settings: Settings, turns: int, with_llm: bool) -> list[BenchQuestion]:
+def synthesised(settings: Settings, turns: int, with_llm: bool) -> list[BenchQuestion]:
     """The script, read by a local voice."""
     lines = script(settings.device.language, turns, with_llm)
     with closing(_voice(settings)) as voice:
@@ -66,9 +66,8 @@ class Recordings:
         try:
             paths = sorted(path for path in folder.iterdir() if path.is_file())
         except OSError as error:
-            raise UsageError(
-                f"Cannot read {folder}: {error.strerror}.", "Give a folder of recordings."
-            ) from None
+            cause = f"Cannot read {folder}: {error.strerror}."
+            raise UsageError(cause, "Give a folder of recordings.") from None
         self._folder = folder
         self.paths = [p for p in paths if not p.name.startswith(".") and p.suffix.lower() not in self.NOTES]
         self.skipped: list[str] = []  # each names a file and says why

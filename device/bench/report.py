@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from device.bench.summary import FAILURES, KINDS, STAGES, TOTAL, Bar, Document, bars, longest_ms
 
+BAR_COLUMNS = 29
+
 
 def figure(ms: int | None) -> str:
     return "-" if ms is None else str(ms)
@@ -16,7 +18,7 @@ def tally(side: Document) -> str:
     return f"{side['answered']} of {side['turns']} answered{failures}"
 
 
-def verdict(difference: Document) -> str:
+def comparison(difference: Document) -> str:
     if not difference["pairs"]:
         return "No question was answered this way by both."
     return (
@@ -25,7 +27,7 @@ def verdict(difference: Document) -> str:
     )
 
 
-def set_up(document: Document) -> list[str]:
+def conditions(document: Document) -> list[str]:
     settings = document["settings"]["A"]
     services = ", ".join(
         f"{part.upper()} {settings[f'{part}.provider']} {settings[f'{part}.model']}".strip()
@@ -46,9 +48,6 @@ def failures(document: Document) -> list[str]:
             side = turn["side"] if len(document["settings"]) > 1 else ""
             causes[turn["error"]].append(f"{side}{turn['number']}")
     return [f"Turn {', '.join(turns)}: {cause}" for cause, turns in causes.items()]
-
-
-BAR_COLUMNS = 29
 
 
 def _draw(bar: Bar, scale_ms: int) -> str:
@@ -79,4 +78,4 @@ def waterfall(document: Document) -> Iterator[str]:
                     change = f"{changes[stage]:+}" if stage in changes else ""
                     yield _row(STAGES[stage], median, p95, most, failures, change, drawn.get(stage, ""))
         if difference:
-            yield f"  {verdict(difference)}"
+            yield f"  {comparison(difference)}"

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -36,7 +37,7 @@ class BenchTurn:
     error: str = ""
 
 
-def disarmed(settings: Settings) -> Settings:
+def isolated(settings: Settings) -> Settings:
     """Without any way to switch a real thing or to call for help, and with no fallback to hide a failure."""
     blank = Settings()
     return replace(
@@ -57,7 +58,7 @@ def run_turns(sides: Mapping[str, Settings], questions: Sequence[BenchQuestion])
         simulations = []
         for side, settings in sides.items():
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="earshot-"))
-            safe = replace(disarmed(settings), device=replace(settings.device, state_dir=scratch))
+            safe = replace(isolated(settings), device=replace(settings.device, state_dir=scratch))
             simulations.append((side, stack.enter_context(Simulation(safe))))
         for number, question in enumerate(questions, 1):
             for side, simulation in simulations:
@@ -70,11 +71,11 @@ def run_turns(sides: Mapping[str, Settings], questions: Sequence[BenchQuestion])
 
 
 def judge(side: str, number: int, question: BenchQuestion, outcome: TurnRecord | EarshotError) -> BenchTurn:
-    meant = question.kind or "unknown"
+    meant, turn = question.kind or "unknown", partial(BenchTurn, side, number, question.name)
     status: Status
     if isinstance(outcome, EarshotError):
         status = "unheard" if isinstance(outcome, NothingHeard) else "failed"
-        return BenchTurn(side, number, question.name, meant, status, part="asr", error=str(outcome))
+        return turn(meant, status, part="asr", error=str(outcome))
     report = outcome.report
     kind = outcome.kind if outcome.heard and outcome.kind != "hint" else meant
     part = error = ""
@@ -90,16 +91,6 @@ def judge(side: str, number: int, question: BenchQuestion, outcome: TurnRecord |
         status = "answered"
     else:
         status, part, error = "failed", "asr", "More sound came before the answer, and was taken for speech."
-    return BenchTurn(
-        side,
-        number,
-        question.name,
-        kind,
-        status,
-        outcome.heard,
-        outcome.reply,
-        report.timings_ms,
-        report.wasted_guesses,
-        part,
-        error,
+    return turn(
+        kind, status, outcome.heard, outcome.reply, report.timings_ms, report.wasted_guesses, part, error
     )

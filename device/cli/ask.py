@@ -47,7 +47,7 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
         if out:
             out.writeframes(b"".join(sound))
     error = {"error": turn.error.cause, "fix": turn.error.fix} if turn.error else {}
-    if not error and (problems := simulation.speaker.service_problems()):  # a fallback answered
+    if not error and (problems := simulation.speaker.faults.problems()):  # a fallback answered
         error = {"warning": " ".join(message for _, message in problems)}
     timings = [(name.replace("_", " "), f"{ms} ms") for name, ms in turn.report.timings_ms.items()]
     rows = [("heard", turn.heard), ("reply", turn.reply or "-"), *error.items(), *timings]

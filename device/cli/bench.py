@@ -12,8 +12,8 @@ from typing import Any
 from device.asr.registry import recogniser_from
 from device.backends.cascade import MOONSHINE_CHILD
 from device.bench.patience import PatienceRun
-from device.bench.questions import Recordings, made_up
-from device.bench.report import failures, figure, set_up, waterfall
+from device.bench.questions import Recordings, synthesised
+from device.bench.report import conditions, failures, figure, waterfall
 from device.bench.summary import TOTAL, heading, summarise
 from device.cli.output import print_result, progress, table
 from device.hearing.silero import Silero
@@ -35,11 +35,11 @@ def _run_patience(folder: Path, settings: Settings, as_json: bool) -> int:
     notes, status = [], 0
     with closing(recogniser_from(settings.asr, settings, MOONSHINE_CHILD)) as recogniser:
         recogniser.start()
-        trial = PatienceRun(settings, Silero(store.path(VAD)), recogniser)
+        patience_run = PatienceRun(settings, Silero(store.path(VAD)), recogniser)
         for number, question in enumerate(recordings, 1):
             progress(f"{number + len(recordings.skipped):>3}/{len(recordings.paths)}  {question.name}")
             try:
-                trial.add(question)
+                patience_run.add(question)
             except EarshotError as error:
                 if number == 1:
                     raise
@@ -47,7 +47,7 @@ def _run_patience(folder: Path, settings: Settings, as_json: bool) -> int:
                 status = 1
                 break
     notes += [f"Skipped: {why}" for why in recordings.skipped]
-    document = heading() | {"asr": settings.asr.provider, "notes": notes} | trial.results()
+    document = heading() | {"asr": settings.asr.provider, "notes": notes} | patience_run.results()
     print_result(as_json, document, _patience_tables(document, settings.turn.patience))
     return status
 
@@ -133,13 +133,13 @@ def _save(stem: Path, document: dict[str, Any]) -> bool:
 
 
 def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
-    from device.bench.turns import disarmed, run_turns
+    from device.bench.turns import isolated, run_turns
 
     count = TURNS if args.turns is None else args.turns
     if not 1 <= count <= MOST_TURNS:
         raise UsageError(f"--turns must be from 1 to {MOST_TURNS}.", f"Leave it out for {TURNS}.")
     stem, notes = _stem(args.out), []
-    sides = {side: disarmed(settings) for side, settings in given.items()}
+    sides = {side: isolated(settings) for side, settings in given.items()}
     if any(sides[side].llm.provider != given[side].llm.provider for side in sides):
         notes.append("Home Assistant is not asked, since it could control real devices.")
     if args.clips:
@@ -151,7 +151,7 @@ def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
         if not with_llm:
             notes.append("There is no LLM, so chat and tool turns are left out.")
         progress("Making the speech")
-        questions = made_up(sides["A"], count, with_llm)
+        questions = synthesised(sides["A"], count, with_llm)
     for settings in sides.values():
         ModelStore(settings.models).ensure(needed(settings))
     turns, status = [], 0
@@ -168,6 +168,6 @@ def _speed(args: argparse.Namespace, given: dict[str, Settings]) -> int:
         status = INTERRUPTED
     document = summarise(sides, turns, notes)
     saved = _save(stem, document)
-    head, tail = ([table([(line,)]) for line in part(document)] for part in (set_up, failures))
+    head, tail = ([table([(line,)]) for line in part(document)] for part in (conditions, failures))
     print_result(args.json, document, *head, *waterfall(document), "", *tail)
     return status or int(not (saved and document["ok"]))

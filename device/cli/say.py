@@ -45,11 +45,11 @@ def _say(state_dir: Path, text: str, args: argparse.Namespace) -> None:
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     text = _piped() if args.text == "-" else args.text.encode(errors="ignore").decode()
     if args.out:
-        from device.runtime.render import narrate
+        from device.runtime.render import render_wav
         from device.system.models.store import ModelStore, needed
 
         ModelStore(loaded.settings.models).ensure(needed(loaded.settings))
-        result = {"out": str(args.out), "seconds": round(narrate(loaded.settings, text, args.out), 2)}
+        result = {"out": str(args.out), "seconds": round(render_wav(loaded.settings, text, args.out), 2)}
     else:
         _say(find_daemon(loaded), text, args)
         result = {"playing": True}

@@ -8,8 +8,8 @@ from typing import Any
 
 from device.cli.output import WIDTH, fit, paint, print_result, table
 from device.cli.turn_text import STAGES, Turn, heading, outcome, providers, remark, waterfall
-from device.diagnose.tracing.format import Trace, parse, read
 from device.diagnose.tracing.store import TraceStore, listed
+from device.diagnose.tracing.traces import Trace, parse, read
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
 from device.system.control import NoDaemon, find_daemon, request

@@ -17,7 +17,7 @@ from device import __version__
 from device.diagnose.doctor.checks import in_background
 from device.diagnose.machine import Machine
 from device.diagnose.scrub import Scrubber
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.messages.errors import EarshotError, UsageError
 from device.settings.load import Loaded
 from device.settings.reading import read_text, read_toml

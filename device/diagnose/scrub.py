@@ -42,14 +42,8 @@ def _inside_base64(data: bytes) -> Iterator[str]:
 def _forms(secret: str) -> set[str]:
     data = secret.encode(errors="surrogateescape")
     escaped = json.dumps(secret)[1:-1]
-    forms = {
-        secret,
-        quote(data),
-        quote(data, safe=""),
-        quote_plus(data),
-        repr(secret)[1:-1],
-        repr(data)[2:-1],
-    }
+    forms = {secret, repr(secret)[1:-1], repr(data)[2:-1]}
+    forms |= {quote(data), quote(data, safe=""), quote_plus(data)}
     forms |= {escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1]}
     forms |= {json.dumps(secret, ensure_ascii=False)[1:-1], data.decode("latin-1"), "\0".join(secret)}
     coded = {data.hex(), *_inside_base64(data), *secret.splitlines()}

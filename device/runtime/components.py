@@ -24,7 +24,7 @@ from device.system.store.state import StateFile
 
 
 class Components:
-    """The parts of one speaker, wired together. Nothing outside `runtime` sees them."""
+    """The components of one speaker, wired together. Nothing outside `runtime` sees them."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Components:
         self.mute = MicrophoneMute(self.capture, state, self._on_mute)
 
         hooks = HouseholdHooks(
-            ringing_changed=self._on_ringing,
+            ringing_changed=lambda: self._ringer.follow(),
             announce=self.announcer.say,
             publish=publish,
             mute=lambda: None if simulated else self.mute.set(True, Source.SPEECH),
@@ -98,9 +98,6 @@ class Components:
     def _on_mute(self, on: bool) -> None:
         self._post(Muted(on))
         self.backend.set_muted(on)
-
-    def _on_ringing(self) -> None:
-        self._ringer.follow()
 
     def _on_erased(self) -> None:
         self.backend.forget()

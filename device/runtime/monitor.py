@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from device.actions.management import Document
 from device.audio.card import CardFormat
 from device.audio.jitter_buffer import JitterBuffer
-from device.diagnose.tracing.format import Summary
 from device.diagnose.tracing.store import listed
+from device.diagnose.tracing.traces import Summary
 from device.messages.attention import Pressed, Woke
 from device.messages.base import Command, Event
 from device.messages.listening import Heard
@@ -27,8 +28,6 @@ WINDOW_S = 0.15  # what the meters cover
 MOST_EVENTS = 100
 LONGEST_TEXT = 400
 FULL_SCALE, SILENCE_DB = 32768, -96.0
-
-Document = dict[str, Any]
 
 
 class Monitor:

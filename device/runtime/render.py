@@ -32,14 +32,14 @@ def _at_rate(chunks: Iterable[AudioChunk], rate: int) -> Samples:
     return to_samples(np.concatenate(parts))
 
 
-def narrate(settings: Settings, text: str, path: Path) -> float:
+def render_wav(settings: Settings, text: str, path: Path) -> float:
     """Returns the length in seconds."""
     clauses = split(check_text(text))
     with (
         wav_writer(path, RATE) as out,
         closing(voice_for(settings)) as voice,
-        closing(voice.session(Cancel())) as reading,
+        closing(voice.session(Cancel())) as session,
     ):
         for clause in clauses:
-            out.writeframes(_at_rate(reading.speak(clause), RATE).tobytes())
+            out.writeframes(_at_rate(session.speak(clause), RATE).tobytes())
         return out.getnframes() / RATE

@@ -81,14 +81,11 @@ class Simulation(SpeakerHost):
 
     def span(self, clip: Samples) -> tuple[int, int]:
         if not (span := speech_span(self._vad, self._settings.vad, clip)):
-            raise NothingHeard(
-                "There is no speech in the recording.", "If it is faint, raise audio.input_gain_db."
-            )
+            cause = "There is no speech in the recording."
+            raise NothingHeard(cause, "If it is faint, raise audio.input_gain_db.")
         if (seconds := (span[1] - span[0]) / RATE) > self._settings.turn.max_utterance_s:
-            raise UsageError(
-                f"The recording has {seconds:.0f} s of speech, which is more than one question may have.",
-                "Cut it shorter, or raise turn.max_utterance_s.",
-            )
+            cause = f"The recording has {seconds:.0f} s of speech, which is more than one question may have."
+            raise UsageError(cause, "Cut it shorter, or raise turn.max_utterance_s.")
         return span
 
     def _outcome(self, asked_at: float) -> TurnRecord:
@@ -102,5 +99,5 @@ class Simulation(SpeakerHost):
                 elif now > busy_at + SETTLE_S and self._turns.empty():
                     fix = "Check that it is in device.language."
                     nothing = NothingHeard("The recogniser found no words in the recording.", fix)
-                    raise self.speaker.failure(Part.ASR) or nothing from None
+                    raise self.speaker.faults.current().get(Part.ASR) or nothing from None
         raise EarshotError(f"The reply went on for over {LONGEST_TURN_S:.0f} s.", "Lower llm.max_tokens.")

@@ -91,12 +91,9 @@ class Volume:
         self._settings, self._mixer, self._state, self._now = settings, mixer, state, now
         saved = state.get("volume")
         self._chosen = saved if isinstance(saved, int) and 0 <= saved <= 100 else settings.volume
+        self.level = self._chosen
         self._overruled = False  # the volume was set during these quiet hours
         self.follow_clock()
-
-    @property
-    def level(self) -> int:
-        return self._level
 
     def set(self, level: int) -> None:
         self._chosen, self._overruled = level, True
@@ -112,8 +109,8 @@ class Volume:
         quiet = within(self._settings.quiet_hours, self._now().time())
         self._overruled &= quiet
         lowered = quiet and not self._overruled
-        self._level = min(self._chosen, self._settings.quiet_volume) if lowered else self._chosen
-        self._mixer.voice.gain = gain_of(self._level)
+        self.level = min(self._chosen, self._settings.quiet_volume) if lowered else self._chosen
+        self._mixer.voice.gain = gain_of(self.level)
         self._mixer.alert.gain = gain_of(max(self._chosen, LEAST_FOR_ALARMS))
 
 

@@ -10,9 +10,9 @@ from device.actions import Source
 from device.actions.management import ActionRequest, Announcement, Document, Ongoing
 from device.audio.card import Card
 from device.messages.attention import Pressed
-from device.messages.errors import EarshotError, ServiceError
+from device.messages.errors import EarshotError
 from device.messages.listening import Hold
-from device.messages.replying import Part, Typed
+from device.messages.replying import Typed
 from device.runtime.components import Components
 from device.runtime.health.problems import DeadMicrophone, LowDisk, Problems
 from device.runtime.health.report import HealthReporter
@@ -83,6 +83,7 @@ class Speaker:
         self._microphone, self._disk = DeadMicrophone(components.capture), LowDisk(state_dir)
         self.supervisor = Supervisor(self._pipeline, components, host.wake)
         self.reloader = Reloader(loaded, host.load_settings, self._reconfigure, components.mute)
+        self.faults = components.faults
         self.boots = self._restarts.boots  # the ids of the latest runs; this run's is the last
 
     # Life cycle
@@ -160,12 +161,6 @@ class Speaker:
     def calling_for_help(self) -> bool:
         return self._components.household.help.calling
 
-    def failure(self, part: Part) -> ServiceError | None:
-        return self._components.faults.current().get(part)
-
-    def service_problems(self) -> Problems:
-        return self._components.faults.problems()
-
     def problems(self) -> Problems:
         own = self._health.problems(self._pipeline.state == "starting", self.supervisor.stalled)
         others = (self.supervisor, self._microphone, self._disk, self.reloader, self._components.mute)
@@ -213,7 +208,7 @@ class Speaker:
         return self.reloader.reload()
 
     def restart(self) -> None:
-        self.reloader.request_restart("command")
+        self.reloader.request_restart()
 
     # Diagnosis
 

@@ -19,11 +19,10 @@ from device.audio.ring_buffer import RingBuffer
 from device.backends.base import RecognitionInfo, TextStore
 from device.core.conversation import Conversation
 from device.core.policy import Policy
-from device.diagnose.tracing import format as traces
-from device.diagnose.tracing.format import Start, Summary, Words
 from device.diagnose.tracing.splitter import TraceSplitter, TurnSteps
 from device.diagnose.tracing.stages import gaps_ms, stages_ms
 from device.diagnose.tracing.store import TraceStore
+from device.diagnose.tracing.traces import NEAR_MISS, UNANSWERED, Start, Summary, Words, encode
 from device.messages.base import RATE, Command, Event
 from device.messages.bounds import RateLimit
 from device.messages.listening import Heard, Voiced
@@ -63,7 +62,7 @@ class TraceRecorder:
         self._jobs: queue.Queue[Callable[[], None]] = queue.Queue(MOST_WAITING)
         self._splitter: TraceSplitter | None = None
         self._era = self._noted_era = 0  # counts the erasures, so that no older trace is written
-        self._limits = {outcome: RateLimit(BURST, 1 / REFILL_S) for outcome in traces.UNANSWERED}
+        self._limits = {outcome: RateLimit(BURST, 1 / REFILL_S) for outcome in UNANSWERED}
         self._unanswered = 0
 
     def start(self, core: Conversation, policy: Policy) -> None:
@@ -106,7 +105,7 @@ class TraceRecorder:
     def near_miss(self, score: float, cutoff: float, own_voice: bool) -> None:
         if self._splitter:
             wake = {"score": round(score, 3), "cutoff": round(cutoff, 3)}
-            summary = Summary(id="", time=_now(), outcome=traces.NEAR_MISS, wake=wake, own_voice=own_voice)
+            summary = Summary(id="", time=_now(), outcome=NEAR_MISS, wake=wake, own_voice=own_voice)
             self._enqueue(partial(self._write, summary, b"", b"", self._era))
 
     def erase(self) -> None:
@@ -160,7 +159,7 @@ class TraceRecorder:
         if self._privacy.trace_words:
             summary.words = self._words(traced, turn)
         policy = traced.notes["policy"]
-        rest = traces.encode([Start(policy, traced.core, traced.first, traced.whole), *traced.steps])
+        rest = encode([Start(policy, traced.core, traced.first, traced.whole), *traced.steps])
         self._write(summary, rest, traced.notes.get("wav", b""), era)
 
     def _words(self, traced: TurnSteps, turn: TurnRecord | None) -> Words:
@@ -177,7 +176,7 @@ class TraceRecorder:
             self._unanswered += 1
             summary.id = f"{self.boot}-n{self._unanswered}"
         self._on_summary(summary)
-        if summary.outcome not in traces.UNANSWERED or self._limits[summary.outcome].take():
+        if summary.outcome not in UNANSWERED or self._limits[summary.outcome].take():
             self.store.put(summary, rest, sound, self._privacy, lambda: era == self._era)
 
 

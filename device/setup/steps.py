@@ -11,7 +11,6 @@ from device.hearing.wake import WakeWord
 from device.messages.errors import EarshotError
 from device.settings.providers import row_of
 from device.settings.schema import UNSET, Settings
-from device.settings.secrets import mask_url
 from device.setup import sound
 from device.system.models.store import ModelStore, needed
 from device.tts import registry as tts
@@ -97,20 +96,13 @@ def _listening(settings: Settings) -> str:
     return f"it will listen when the button on GPIO {settings.gpio.talk} is pressed"
 
 
-def _broker(settings: Settings) -> str:
-    if not settings.mqtt.url:
-        return "MQTT is off"
-    probe_broker(settings)
-    return f"{mask_url(settings.mqtt.url)} accepts this device"
-
-
 def attempt(step: str, settings: Settings, meter: Callable[[float], None] | None) -> str:
     if step == "microphone":
         return sound.measure(settings.audio, SPEAK_S if meter else UNATTENDED_S, meter)
     if step == "speaker":
         return sound.play(settings.audio)
     if step == "broker":
-        return _broker(settings)
+        return probe_broker(settings) if settings.mqtt.url else "MQTT is off"
     if step == "language":
         return _models(settings)
     if step == "listen":

@@ -13,7 +13,7 @@ from device.bench.page import page
 from device.bench.questions import MIX, BenchQuestion, script
 from device.bench.report import waterfall
 from device.bench.summary import CHAIN, spread, summarise
-from device.bench.turns import BenchTurn, disarmed, judge
+from device.bench.turns import BenchTurn, isolated, judge
 from device.locales import LANGUAGES, get_locale
 from device.messages.errors import Fault, ServiceError
 from device.messages.replying import Outcome, Part, Report
@@ -122,4 +122,4 @@ def test_nothing_real_can_be_switched():
         help=replace(PLAIN.help, enabled=True),
     )
     alone = {name: replace(getattr(PLAIN, name), local_fallback=False) for name in ("asr", "tts")}
-    assert disarmed(armed) == replace(PLAIN, **alone)
+    assert isolated(armed) == replace(PLAIN, **alone)

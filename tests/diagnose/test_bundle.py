@@ -13,7 +13,7 @@ import pytest
 
 from device.diagnose.bundle import Bundle, read_log
 from device.diagnose.scrub import Scrubber
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.settings.load import load
 from tests.diagnose.support import lay_out
 from tests.support.daemon import EARSHOT, earshot

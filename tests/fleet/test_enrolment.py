@@ -96,7 +96,7 @@ def test_each_file_is_a_speakers_settings_with_secrets_of_its_own(earshot):
     assert {path.stat().st_mode & 0o077 for path in files()} == {0}
 
 
-def test_a_rerun_keeps_secrets_and_mends_files(earshot):
+def test_a_rerun_keeps_secrets_and_repairs_files(earshot):
     earshot("enroll", saved(LIST), BROKER)
     first, password = files(), load(Path("fleet/devices/k-1.toml")).settings.mqtt.password
     shutil.rmtree("fleet/devices")

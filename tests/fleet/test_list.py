@@ -64,7 +64,7 @@ def test_conditions(changes, expected, said):
     assert found == expected and said in detail
 
 
-def test_a_restart_is_no_twin_but_taking_turns_is():
+def test_a_restart_is_no_duplicate_id_but_taking_turns_is():
     runs = [report(boot=boot) for boot in ("one", "two", "one")]
     assert condition(*runs[:2])[0] == "ok"
     assert condition(*runs)[0] == "duplicate"
@@ -99,7 +99,7 @@ def test_nobody_is_missed_when_the_brokers_queue_overflows(fleet):
     assert status == 0 and "1 unseen, 1,500 ok." in out and "max_queued_messages" in errors
 
 
-def test_watch_reports_twins_and_outlives_the_broker(fleet):
+def test_watch_reports_duplicate_ids_and_outlives_the_broker(fleet):
     fleet.start(2)
     log = fleet.spawn("watch", "--json", "--every=0.05").log
 

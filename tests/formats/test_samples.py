@@ -14,7 +14,7 @@ from device.actions.memory import tables as facts
 from device.actions.schedule.entries import Schedule
 from device.api.mqtt.commands import CommandDeduplicator, SeenCommands
 from device.api.mqtt.pushed_settings import PushedSettings
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.fleet import desired_state as wanted
 from device.fleet.folder import FleetFolder, Register
 from device.runtime.health import restarts

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from device.api.mqtt.configure import changes
 from device.api.mqtt.envelope import peek, unpack
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.messages.errors import EarshotError
 from device.settings.load import load
 from device.settings.schema import DeviceSettings

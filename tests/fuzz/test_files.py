@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from device.audio.convert import wav
 from device.cli.main import main
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.fleet.folder import FleetFolder
 from device.messages.errors import EarshotError
 from device.system.crypto import public_key, sign

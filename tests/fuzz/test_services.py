@@ -125,10 +125,10 @@ UTTERANCES = {"result": {"utterances": [{"text": "a", "definite": True}]}, "audi
 @fuzz(100)
 @given(altered(RESULTS | {"is_final": True}, RESULTS | {"from_finalize": True}), altered(UTTERANCES))
 def test_no_result_covers_audio_that_was_not_sent(results, utterances):
-    ledger = deepgram.DeepgramSegments()
-    ledger.note_audio(16_000)
+    segments = deepgram.DeepgramSegments()
+    segments.note_audio(16_000)
     with suppress(ValueError):
-        assert 0 <= ledger.take(dump(results)).covers <= 16_000
+        assert 0 <= segments.take(dump(results)).covers <= 16_000
     with suppress(ValueError):
         before = Transcript("", "", 0, final=False)
         after = doubao.transcribe(DoubaoFrame(DoubaoFrameKind.SERVER_JSON, dump(utterances)), before, 16_000)

@@ -97,7 +97,7 @@ def test_turns_go_on_and_nothing_is_lost(disk, room, plainly, defaults, fault, w
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["read_only", "full"])
-def test_a_mute_reaches_a_full_disk_at_once_and_a_read_only_one_when_it_mends(disk, room, defaults, fault):
+def test_a_mute_reaches_a_full_disk_at_once_and_a_read_only_one_when_it_recovers(disk, room, defaults, fault):
     daemon = OnDisk(room, disk).start()
     daemon.wait(lambda: settled(disk, fault))
     assert daemon.cli("mute").returncode == 0

@@ -106,7 +106,7 @@ def chaos(cloud, script, defaults, tmp_path, monkeypatch):
                 time.sleep(0.2)  # for late frames to do their worst
 
     def problems(speaker):
-        return speaker.speaker.service_problems()
+        return speaker.speaker.faults.problems()
 
     return run
 

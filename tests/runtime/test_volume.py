@@ -51,7 +51,7 @@ def test_a_disk_that_cannot_be_written_does_not_stop_a_change(tmp_path):
 
 
 def test_another_process_that_sets_the_volume_keeps_a_mute_made_meanwhile(tmp_path):
-    daemon, rehearsal = StateFile(tmp_path), StateFile(tmp_path)
+    daemon, simulation = StateFile(tmp_path), StateFile(tmp_path)
     daemon.set("muted_by", "button")
-    rehearsal.set("volume", 5)
+    simulation.set("volume", 5)
     assert (StateFile(tmp_path).get("muted_by"), StateFile(tmp_path).get("volume")) == ("button", 5)

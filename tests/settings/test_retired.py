@@ -73,10 +73,10 @@ def test_the_doctor_warns_while_it_works_and_explains_once_it_fails(today):
     with Cloud() as cloud:
         llm = {"provider": "openai", "url": cloud.chat.url, "model": "gpt-4.1-mini"}
         settings = msgspec.convert({"llm": llm, "turn": {"first_audio_timeout_s": 60}}, Settings)
-        check = attempt("llm", services.probes(settings)["llm"])
+        check = attempt("llm", services.service_probes(settings)["llm"])
         assert (check.status, check.code) == ("warn", "retiring") and "2027-01-14" in check.detail
         today.now, cloud.chat.faults.refuse = date(2027, 1, 14), 404
-        check = attempt("llm", services.probes(settings)["llm"])
+        check = attempt("llm", services.service_probes(settings)["llm"])
     assert check.status == "fail" and re.search("retired the model gpt-4.1-mini.*gpt-6-luna", check.fix)
 
 

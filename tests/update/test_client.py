@@ -108,7 +108,7 @@ def test_a_bad_file_is_not_kept(updates, server, layout, why):
 @pytest.mark.parametrize(
     ("path", "why"), [("/no?token=hush", "HTTP 404"), ("/loop", "redirects"), ("/file", "must begin with")]
 )
-def test_a_bad_address_is_explained_and_can_be_mended(updates, server, path, why):
+def test_a_bad_address_is_explained_and_can_be_corrected(updates, server, path, why):
     error = outcome(updates, server.url + path)["error"]
     assert why in error and "hush" not in error
     assert outcome(updates, f"{server.url}/a")["state"] == "queued"

@@ -27,18 +27,18 @@ QUESTION = "How far away is the moon?"
 BEFORE_THE_END_S = 0.3
 
 
-def trial(defaults: Settings, clip: Samples, stage: str, how: str) -> list[int]:
+def measure(defaults: Settings, clip: Samples, stage: str, how: str) -> list[int]:
     """From the end of speech to the answer: while well, in the turn of the fault, and in the next."""
     with ExitStack() as stack:
         cloud = stack.enter_context(Cloud(lambda pcm: QUESTION))
         urls = {"asr": cloud.deepgram.url, "llm": cloud.chat.url, "tts": cloud.speech.url}
         relay = stack.enter_context(Relay(urls[stage]))
         urls[stage] = relay.url
-        spare = [{"provider": "openai", "url": cloud.chat.url}]
+        fallback = [{"provider": "openai", "url": cloud.chat.url}]
         tables = {
             "device": {"state_dir": stack.enter_context(tempfile.TemporaryDirectory())},
             "asr": {"provider": "deepgram", "url": urls["asr"]},
-            "llm": {"provider": "openai", "url": urls["llm"], "fallback": spare},
+            "llm": {"provider": "openai", "url": urls["llm"], "fallback": fallback},
             "tts": {"provider": "openai", "url": urls["tts"]},
         }
         speaker = stack.enter_context(Simulation(convert(to_builtins(defaults) | tables, Settings)))
@@ -61,7 +61,7 @@ def main() -> None:
     print("stage fault    well, ms   first answer later by (median, max)   next one later by (median, max)")
     for stage in ("asr", "llm", "tts"):
         for how in ("kill", "freeze"):
-            rows = [trial(defaults, clip, stage, how) for _ in range(repeats)]
+            rows = [measure(defaults, clip, stage, how) for _ in range(repeats)]
             first, later = ([row[turn] - row[0] for row in rows] for turn in (1, 2))
             print(
                 f"{stage:5} {how:7} {median(row[0] for row in rows):9.0f} "

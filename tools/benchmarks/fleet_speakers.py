@@ -1,7 +1,7 @@
 """Simulated speakers. Each has its own connection and login, from the file that enrolment made for it.
 
 Messages are built, verified and unsealed by the daemon's own code, and reconnection waits as it does.
-Turns, the trial of settings and the installing of a release are made up.
+Turns, the probation of settings and the installing of a release are made up.
 """
 
 import heapq

@@ -29,7 +29,7 @@ from tools.emulators import Cloud, wait_until
 Row = dict[str, Any]
 QUESTION, ANSWER = "Who is he?", "He is number {}."
 STAGES = ("asr", "llm", "tts")
-WARM_UP = 300  # turns; it fills the shelf of traces and the history of latencies
+WARM_UP = 300  # turns; it fills the trace store and the history of latencies
 SAMPLE_EVERY = 10
 DAY_S, STEP_S = 86_400, 30
 # In "talk", speech without words comes every five minutes. In "outage", every service refuses all day.
@@ -194,12 +194,12 @@ def main() -> None:
     args = parser.parse_args()
     with ExitStack() as stack:
         speaker = Speaker(stack, args.log)
-        parts = {"turns": turns(speaker, args.turns)} if args.turns else {}
-        parts |= {"idle": idle(speaker, args.days)} if args.days else {}
+        results = {"turns": turns(speaker, args.turns)} if args.turns else {}
+        results |= {"idle": idle(speaker, args.days)} if args.days else {}
         health = request(speaker.folder / "state", "status", timeout_s=60)
-    complaints = [complaint for part in parts.values() for complaint in part.pop("complaints")]
+    complaints = [complaint for one in results.values() for complaint in one.pop("complaints")]
     kept = {key: health[key] for key in ("uptime_s", "turns", "vad_resets", "reconnects", "problems")}
-    print(json.dumps(parts | {"health": kept, "complaints": complaints}, indent=1))
+    print(json.dumps(results | {"health": kept, "complaints": complaints}, indent=1))
     sys.exit(bool(complaints))
 
 

@@ -128,7 +128,7 @@ class Home:
             return lambda: row.update(children=self.signal_children(number))
         return self.broker.stop if target == "broker" else lambda: None
 
-    def mend(self, fault: str) -> None:
+    def repair(self, fault: str) -> None:
         for relay in self.relays.values():
             relay.restore()
         if fault == "broker restart":
@@ -164,7 +164,7 @@ class Home:
             "end_to_audio": next((turn["end_to_audio"] for turn in turns if "end_to_audio" in turn), None),
             "loud_s": round(sum(b - a for a, b in room.sounds(start, 0.3)), 2),
         }
-        self.mend(fault)
+        self.repair(fault)
         return row
 
 

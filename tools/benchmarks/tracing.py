@@ -14,8 +14,8 @@ from statistics import mean, quantiles
 
 from device.audio.ring_buffer import RingBuffer
 from device.backends.base import RecognitionInfo, TextStore
-from device.diagnose.tracing import format as traces
-from device.diagnose.tracing.replay import opening
+from device.diagnose.tracing import traces
+from device.diagnose.tracing.replay import initial_state
 from device.messages.replying import Report
 from device.runtime.trace_recorder import TraceRecorder
 from device.runtime.turn_record import TurnRecord
@@ -37,7 +37,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(args.turns):
             recorder = TraceRecorder(Path(folder), "bench", PrivacySettings(), *sources)
-            core, policy, events = opening(trace)
+            core, policy, events = initial_state(trace)
             recorder.start(core, policy)
             for step, event in zip(trace.steps, events, strict=True):
                 began = time.perf_counter()

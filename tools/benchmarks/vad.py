@@ -50,9 +50,9 @@ class Model(Silero):
         return super().__call__(frame)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
-        twin = copy.copy(self)
-        vars(twin).update({k: v.copy() for k, v in vars(self).items() if isinstance(v, np.ndarray)})
-        return twin
+        clone = copy.copy(self)
+        vars(clone).update({k: v.copy() for k, v in vars(self).items() if isinstance(v, np.ndarray)})
+        return clone
 
     def detector(self, settings: VadSettings) -> SpeechDetector:
         self.reset()
@@ -138,9 +138,9 @@ def after_noise(
     for number, command in enumerate(commands):
         list(voiced(detector, to_samples(stretch(APART if number else noise_s * RATE)), idle_reset_s))
         for level, dbfs in SPEECH_DB.items():
-            twin, speech = copy.deepcopy(detector), np.pad(at_level(command, dbfs), (0, 8 * FRAME))
-            first = next(voiced(twin, to_samples(speech + stretch(len(speech)))), None)
-            delay_ms = (twin.position - detector.position) / PER_MS
+            clone, speech = copy.deepcopy(detector), np.pad(at_level(command, dbfs), (0, 8 * FRAME))
+            first = next(voiced(clone, to_samples(speech + stretch(len(speech)))), None)
+            delay_ms = (clone.position - detector.position) / PER_MS
             yield level, Hit(delay_ms, first.start - PRE_ROLL > detector.position) if first else None
 
 

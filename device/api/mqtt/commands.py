@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
@@ -14,19 +14,11 @@ import msgspec
 
 from device.actions.management import CommandRefused, Ongoing, missed
 from device.actions.registry import Action
-from device.api.mqtt.envelope import peek, unpack
+from device.api.mqtt.envelope import peek
 from device.api.mqtt.link import MqttLink
 from device.messages.bounds import RateLimit
 from device.messages.errors import EarshotError, UsageError
-from device.settings.schema import DeviceSettings
-from device.system.mqtt.messages import (
-    LONGEST_SIGNED_LIFE_S,
-    CommandMessage,
-    Result,
-    encode,
-    refused,
-    succeeded,
-)
+from device.system.mqtt.messages import LONGEST_SIGNED_LIFE_S, CommandMessage, Result, refused, succeeded
 from device.system.store.document import Document
 
 log = logging.getLogger(__name__)
@@ -87,7 +79,7 @@ class CommandDeduplicator:
 
     def note(self, result: Result) -> None:
         brief = msgspec.structs.replace(result, id=None)
-        if len(encode(brief)) > LARGEST_RESULT_BYTES:
+        if len(msgspec.json.encode(brief)) > LARGEST_RESULT_BYTES:
             brief.result, brief.error = ({}, None) if brief.ok else (None, (brief.error or "")[:100])
         self._results[_key(result.id)] = brief
 
@@ -111,9 +103,8 @@ def _check_time(command: CommandMessage, signed: bool) -> None:
     now = datetime.now(UTC)
     left_s, clock = (command.expires_at - now).total_seconds(), f"{now:%Y-%m-%dT%H:%M:%SZ}"
     if left_s <= 0:
-        raise CommandRefused(
-            "expired", f"The command has expired: this speaker's clock says {clock}.", "Send it again."
-        )
+        cause = f"The command has expired: this speaker's clock says {clock}."
+        raise CommandRefused("expired", cause, "Send it again.")
     if signed and left_s > LONGEST_SIGNED_LIFE_S + CLOCK_SLACK_S:
         cause = f"A signed command may live for a day at most, and this speaker's clock says {clock}."
         raise CommandRefused("malformed", cause, "Give an earlier expires_at, or set the clock.")
@@ -129,27 +120,24 @@ class CommandRunner:
 
     def __init__(
         self,
-        device: DeviceSettings,
-        keys: Callable[[], Collection[str]],
+        state_dir: Path,
+        unpack: Callable[[bytes], tuple[CommandMessage, bool]],
         actions: Iterable[Action[Any, Any]],
         perform: Callable[[str, dict[str, Any], bool, bool], dict[str, Any] | Ongoing],
         link: MqttLink,
         on_done: Callable[[], None],
     ) -> None:
         """`perform` gets an action's name and arguments, and whether the command is signed and late."""
-        self._device, self._keys, self._perform = device, keys, perform
+        self._unpack, self._perform = unpack, perform
         self._actions = {action.name: action for action in actions}
         self._link, self._on_done = link, on_done
-        self._seen = CommandDeduplicator(Path(device.state_dir))
+        self._seen = CommandDeduplicator(state_dir)
         self._rate_limits = {signed: RateLimit(BURST, PER_S) for signed in (False, True)}
         self._lanes = {one.lane: ThreadPoolExecutor(1, f"cmd-{one.lane}") for one in self._actions.values()}
         self._lock = threading.Lock()
         self._open: dict[str, tuple[CommandMessage, str]] = {}  # by id, with its lane
         self._ongoing: dict[Future[None], str | int] = {}  # the command's id, by step
         self._closed = False
-
-    def reconfigure(self, device: DeviceSettings) -> None:
-        self._device = device
 
     def busy(self, lane: str | None = None) -> bool:
         """Whether a command still waits for its result."""
@@ -160,10 +148,9 @@ class CommandRunner:
         try:
             if retained:
                 cause = "A retained command would run again at every connection."
-                raise CommandRefused(
-                    "retained", cause, "Clear it with an empty retained message, and send it without retain."
-                )
-            self._admit(*unpack(payload, CommandMessage, self._device, self._keys), late)
+                fix = "Clear it with an empty retained message, and send it without retain."
+                raise CommandRefused("retained", cause, fix)
+            self._admit(*self._unpack(payload), late)
         except CommandRefused as refusal:
             log.debug("A command is refused: %s", refusal.cause)
             # Unacknowledged, so that a flood of refusals cannot fill the queue that real results need.

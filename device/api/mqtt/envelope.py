@@ -23,9 +23,8 @@ def _decode(payload: bytes, kind: Any) -> Any:
         return msgspec.json.decode(payload.removeprefix(_BOM), type=kind)
     except ValueError as error:
         cause = f"The message cannot be read: {str(error)[:200]}."
-        raise CommandRefused(
-            "malformed", cause, "Send UTF-8 JSON, as docs/reference/mqtt.md describes."
-        ) from None
+        fix = "Send UTF-8 JSON, as docs/reference/mqtt.md describes."
+        raise CommandRefused("malformed", cause, fix) from None
 
 
 def peek(payload: bytes, name: str) -> str | int | None:
@@ -59,7 +58,6 @@ def unpack(
     if signed and message.to is None:
         raise CommandRefused("malformed", "A signed message must name its target.", "Add `to`.")
     if message.to not in (None, device.id, *(f"group:{name}" for name in (EVERYONE, *device.groups))):
-        raise CommandRefused(
-            "wrong_target", "The message is meant for another speaker or group.", "Check `to`."
-        )
+        cause = "The message is meant for another speaker or group."
+        raise CommandRefused("wrong_target", cause, "Check `to`.")
     return message, signed

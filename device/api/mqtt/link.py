@@ -181,10 +181,8 @@ class MqttLink:
             self._after_connecting()
 
     def _subscribe_and_announce(self, client: MqttClient) -> None:
-        for (
-            topic,
-            subscription,
-        ) in self._subscriptions.items():  # first, so that whoever sees "online" is heard
+        # First, so that whoever sees "online" is heard.
+        for topic, subscription in self._subscriptions.items():
             client.subscribe(topic, subscription.as_published)
         if self._online:
             # QoS 0, so that a full queue of turns cannot crowd it out. Each connection repeats it.

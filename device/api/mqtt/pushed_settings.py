@@ -31,7 +31,7 @@ class PushedSettings:
             self._stored = PushedFile()
 
     @property
-    def trial(self) -> Probation | None:
+    def probation(self) -> Probation | None:
         return self._stored.trial
 
     @property
@@ -75,30 +75,31 @@ class PushedSettings:
             if isinstance(error, pushed.NewerFormat):
                 raise EarshotError(error.cause, error.fix) from None
         old = self._stored
-        trial = old.trial or Probation(old.values, sorted(excused), [])
-        trial = replace(trial, changed=sorted({*trial.changed, *changed}), starts=0)
-        new = replace(old, values=values, trial=replace(trial, revision=revision or trial.revision))
+        probation = old.trial or Probation(old.values, sorted(excused), [])
+        probation = replace(probation, changed=sorted({*probation.changed, *changed}), starts=0)
+        new = replace(old, values=values, trial=replace(probation, revision=revision or probation.revision))
         if revision:
             new.seen, new.seen_signed = revision, revision if signed else old.seen_signed
             new.rolled_back = None if old.rolled_back == revision else old.rolled_back
         new.outcome, new.error = "settled", None
         try:
-            self._write(new if trial.changed else _passed(new))
+            self._write(new if probation.changed else _passed(new))
         except OSError as error:
             cause = f"The settings cannot be saved: {error.strerror}."
             raise EarshotError(cause, "Check the speaker's disk.") from None
 
     def confirm(self) -> None:
-        log.info("The fleet's settings have passed their trial")
+        log.info("The fleet's settings have passed probation")
         self._write_or_hold(_passed(self._stored))
 
     def roll_back(self, why: str) -> bool:
-        """False if there is no trial, or the disk keeps the bad values."""
-        if not (trial := self.trial):
+        """False if there is no probation, or the disk keeps the bad values."""
+        if not (probation := self.probation):
             return False
         log.warning("The fleet's settings are rolled back. %s", why)
-        undone = replace(self._stored, values=trial.good, trial=None, outcome="rolled_back", error=why[:500])
-        return self._write_or_hold(replace(undone, rolled_back=trial.revision or undone.rolled_back))
+        undone = replace(self._stored, values=probation.good, trial=None, outcome="rolled_back")
+        undone.error, undone.rolled_back = why[:500], probation.revision or undone.rolled_back
+        return self._write_or_hold(undone)
 
     def refuse(self, revision: int | None, why: str) -> None:
         """Not saved: a retained `wanted` comes again at each connection."""
@@ -109,12 +110,12 @@ class PushedSettings:
         self._stored = replace(self._stored, outcome="refused", rolled_back=revision, error=why[:500])
 
     def count_start(self) -> bool:
-        """True if that rolled the trial back: a crash or a hang leaves no other sign."""
-        if not (trial := self.trial):
+        """True if that rolled the settings back: a crash or a hang leaves no other sign."""
+        if not (probation := self.probation):
             return False
-        if trial.starts >= MOST_STARTS:
-            return self.roll_back(f"The speaker started {trial.starts} times without passing the trial.")
-        self._write_or_hold(replace(self._stored, trial=replace(trial, starts=trial.starts + 1)))
+        if probation.starts >= MOST_STARTS:
+            return self.roll_back(f"The speaker started {probation.starts} times without passing probation.")
+        self._write_or_hold(replace(self._stored, trial=replace(probation, starts=probation.starts + 1)))
         return False
 
     def _write(self, stored: PushedFile) -> None:
@@ -146,7 +147,7 @@ def _in_use(state_dir: Path) -> bool:
 def start_or_roll_back(state_dir: Path, start: Callable[[], bool]) -> bool:
     """Whether to start again: as `start` says, or because settings on probation have made it fail."""
     pushes = PushedSettings(state_dir)
-    if not pushes.trial or _in_use(state_dir):  # a second daemon's failure says nothing of them
+    if not pushes.probation or _in_use(state_dir):  # a second daemon's failure says nothing of them
         return start()
     if pushes.count_start():
         return True

@@ -4,11 +4,11 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import inf
-from typing import Any
+from pathlib import Path
 
 import msgspec
 
@@ -19,7 +19,7 @@ from device.actions.registry import actions_for, parse_arguments
 from device.api.mqtt.commands import CommandRunner
 from device.api.mqtt.configure import RemoteSettings
 from device.api.mqtt.discovery import discovery
-from device.api.mqtt.envelope import peek, unpack
+from device.api.mqtt.envelope import M, peek, unpack
 from device.api.mqtt.link import MqttLink, Subscription
 from device.messages.bounds import RateLimit
 from device.messages.errors import EarshotError
@@ -29,7 +29,7 @@ from device.runtime.speaker import Speaker
 from device.settings.schema import Settings
 from device.system.crypto import trusted_keys
 from device.system.mqtt import messages
-from device.system.mqtt.messages import SCHEMA, Claim, Configure, UpdateArguments, Wanted
+from device.system.mqtt.messages import SCHEMA, Claim, CommandMessage, Configure, UpdateArguments, Wanted
 from device.update.client import Updates
 
 log = logging.getLogger(__name__)
@@ -75,8 +75,9 @@ class MqttService:
         self.link = MqttLink(settings, self._on_connect)
         self._duplicates = DuplicateIdDetector(speaker.boots)
         self._remote = RemoteSettings(speaker, self._probation_problems)
+        state_dir, parse = Path(settings.device.state_dir), partial(self._unpack, CommandMessage)
         actions = actions_for(Source.MQTT)
-        self._commands = CommandRunner(settings.device, self._keys, actions, self._perform, self.link, wake)
+        self._commands = CommandRunner(state_dir, parse, actions, self._perform, self.link, wake)
         self._updates = Updates(settings)
         self._update = self._update_refused = UpdateState()
         self._release: UpdateArguments | None = None
@@ -113,7 +114,7 @@ class MqttService:
             self._state = state
             self.link.send("state", state.encode(), retain=True)
 
-    def on_turn(self, document: dict[str, Any]) -> None:
+    def on_turn(self, document: Document) -> None:
         self.link.deliver("turn", document)
         self._publish_health_soon()
 
@@ -139,7 +140,6 @@ class MqttService:
             self.link.send("health", speaker.health(), retain=True)
 
     def on_settings(self, changed: list[str]) -> None:
-        self._commands.reconfigure(self._settings.device)
         self._updates.reconfigure(self._settings)
         self._listen()
         self._reconnect |= any(key.startswith("mqtt.") and key not in _KEEP_CONNECTION for key in changed)
@@ -168,8 +168,8 @@ class MqttService:
     def _settings(self) -> Settings:
         return self._speaker.settings
 
-    def _keys(self) -> Collection[str]:
-        return trusted_keys(self._settings)
+    def _unpack(self, kind: type[M], payload: bytes) -> tuple[M, bool]:
+        return unpack(payload, kind, self._settings.device, partial(trusted_keys, self._settings))
 
     def _perform(self, name: str, args: Document, signed: bool, late: bool) -> Document | Ongoing:
         return self._speaker.perform(name, args, Source.MQTT, signed=signed, late=late, fleet=self)
@@ -185,20 +185,20 @@ class MqttService:
         return self._speaker.problems() + [("mqtt_unheard", message)] * unheard
 
     def _listen(self) -> None:
-        device, on_ack = self._settings.device, self._speaker.acknowledge_help
-        own, on_command = partial(messages.topic, device.id), self._commands.on_message
+        device, on_command = self._settings.device, self._commands.on_message
         command = Subscription(on_command, as_published=True, late=partial(on_command, late=True))
-        self.link.listen(
-            {
-                own("cmd"): command,
-                own("wanted"): Subscription(self._on_wanted),
-                own("claim"): Subscription(self._duplicates.on_claim),
-                own("help/ack"): Subscription(
-                    lambda payload, retained: None if retained else on_ack(payload)
-                ),
-            }
-            | {messages.group_topic(name): command for name in (messages.EVERYONE, *device.groups)}
-        )
+        own = {
+            "cmd": command,
+            "wanted": Subscription(self._on_wanted),
+            "claim": Subscription(self._duplicates.on_claim),
+            "help/ack": Subscription(self._on_help_ack),
+        }
+        groups = {messages.group_topic(name): command for name in (messages.EVERYONE, *device.groups)}
+        self.link.listen({messages.topic(device.id, leaf): one for leaf, one in own.items()} | groups)
+
+    def _on_help_ack(self, payload: bytes, retained: bool) -> None:
+        if not retained:
+            self._speaker.acknowledge_help(payload)
 
     def _on_connect(self) -> None:
         self._duplicates.echoed, self._state, self._discovered = False, "", (self._discovered[0], "")
@@ -225,7 +225,7 @@ class MqttService:
         with self._lock:
             payload, self._wanted = self._wanted or b"", None
         try:
-            wanted, signed = unpack(payload, Wanted, self._settings.device, self._keys)
+            wanted, signed = self._unpack(Wanted, payload)
             if wanted.release and not signed:  # the file is signed too, but its URL would be fetched first
                 raise unsigned("A release")
             # First, since settings that this release refuses may be meant for that one.
@@ -241,10 +241,9 @@ class MqttService:
 
     def _request(self, release: UpdateArguments) -> None:
         self._updates.request(release.version, release.url)
-        self._update_refused, self._health_due = (
-            UpdateState(),
-            self._health_due or release.version != __version__,
-        )
+        self._update_refused = UpdateState()
+        if release.version != __version__:
+            self._health_due = True
 
     def _want_release(self, release: UpdateArguments) -> None:
         if newer(__version__, release.version):  # it has since been updated in another way

@@ -20,6 +20,7 @@ from device.settings.schema import Settings
 Document = dict[str, Any]
 LOOK_S, REPLY_WAIT_S = 1.0, 3.0
 LONGEST_LISTEN_S = 8.0
+LISTEN = tuple(f"listen.{stage}" for stage in ("mute", "level", "channel", "wake_word", "vad", "recogniser"))
 
 _one_test = threading.Lock()
 

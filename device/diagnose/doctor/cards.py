@@ -156,11 +156,9 @@ def sound_server(machine: Machine, audio: AudioSettings) -> str:
     sessions = _sessions(machine)
     for uid, server in sessions.items():
         if not machine.has(f"var/lib/systemd/linger/{(who := user_name(uid))}"):
-            raise Warn(
-                "ends_at_logout",
-                f"Sound goes through {server} in the session of {who}, which ends at logout.",
-                f"Run `sudo loginctl enable-linger {who}`, or choose the card with `sudo earshot setup`.",
-            )
+            cause = f"Sound goes through {server} in the session of {who}, which ends at logout."
+            fix = f"Run `sudo loginctl enable-linger {who}`, or choose the card with `sudo earshot setup`."
+            raise Warn("ends_at_logout", cause, fix)
     if not sessions:
         raise Skip(f"sound goes through {servers.pop()}, which is in no login session")
     return f"{next(iter(sessions.values()))} stays after logout"

@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Probe = Callable[[], str]
 TIMEOUT_S = 13.0  # leaves two of the promised fifteen for starting and printing
-LISTEN = tuple(f"listen.{stage}" for stage in ("mute", "level", "channel", "wake_word", "vad", "recogniser"))
-LOOPBACK = tuple(f"loopback.{part}" for part in ("heard", "delay", "echo", "dropouts", "barge_in"))
 
 
 @dataclass(frozen=True)

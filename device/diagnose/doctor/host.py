@@ -86,9 +86,8 @@ def disk(*folders: Path) -> str:
     for place, one in figures.items():
         if lacks_inodes(one):
             fix = "Delete small files: `sudo du -xd3 --inodes /` shows where they are."
-            raise Fail(
-                "disk_full", f"The disk that holds {place} is full: it has {one.f_favail} inodes left.", fix
-            )
+            cause = f"The disk that holds {place} is full: it has {one.f_favail} inodes left."
+            raise Fail("disk_full", cause, fix)
     if free[fullest] < FULL_MIB:
         raise Fail("disk_full", f"The disk that holds {fullest} is full ({free[fullest]} MiB free).", fix)
     if free[fullest] < LOW_MIB:

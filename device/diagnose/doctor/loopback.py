@@ -10,11 +10,12 @@ from device.audio.capture import Capture
 from device.audio.card import Card
 from device.audio.convert import Floats, to_samples
 from device.audio.mixer import DB_PER_STEP, Mixer
-from device.diagnose.doctor.checks import LOOPBACK, Check, Fail, Skip, Warn, attempt
-from device.diagnose.doctor.recording import Recording, decibels
+from device.diagnose.doctor.checks import Check, Fail, Skip, Warn, attempt
+from device.diagnose.doctor.recording import CLIPPED_AT, Recording, decibels
 from device.messages.base import PER_MS, RATE
 from device.settings.schema import AudioSettings
 
+LOOPBACK = tuple(f"loopback.{name}" for name in ("heard", "delay", "echo", "dropouts", "barge_in"))
 LEAD_S, SOUND_S, TAIL_S = 0.3, 3.0, 0.9
 LONGEST_S = 6.0  # a busy card plays it late
 SETTLED_S = 1.5  # the canceller learns until then
@@ -23,7 +24,7 @@ EARLIEST, LATEST = -RATE // 5, round(TAIL_S * RATE)
 LEAST_REMOVED_DB, NEAR_FLOOR_DB = 10, 6
 PERSON_DBFS = -35  # someone across a room, at a usual microphone gain
 MARGIN_DB, STOP_MARGIN_DB = 10, 4  # how far above the residual echo a command must be, and "stop"
-CLIPPED, MOST_CLIPPED = 32_000, 0.001  # a sample's value, and the share of such samples
+MOST_CLIPPED = 0.001  # the share of samples
 
 
 def _sound() -> bytes:
@@ -81,29 +82,24 @@ def judge(
         )
     start = int(np.flatnonzero(np.abs(played) >= 1)[0]) + delay
     settled = slice(start + round(SETTLED_S * RATE), start + round(SOUND_S * RATE))
-    clipped = np.mean(np.abs(heard[settled]) >= CLIPPED) > MOST_CLIPPED
+    clipped = np.mean(np.abs(heard[settled]) >= CLIPPED_AT) > MOST_CLIPPED
     heard, left = heard - heard.mean(), left - left.mean()
     floor = decibels(heard[: round(LEAD_S * RATE)])
     loud, rest = decibels(heard[settled]), decibels(left[settled])
 
     def timing() -> str:
         if not 0 <= delay <= LONGEST_DELAY:
-            raise Warn(
-                "echo_delay",
-                f"The echo comes after {delay // PER_MS} ms, outside 0 to {LONGEST_DELAY // PER_MS}.",
-                "Choose a wired speaker with `sudo earshot setup`, or set turn.barge_in = false.",
-            )
+            cause = f"The echo comes after {delay // PER_MS} ms, outside 0 to {LONGEST_DELAY // PER_MS}."
+            fix = "Choose a wired speaker with `sudo earshot setup`, or set turn.barge_in = false."
+            raise Warn("echo_delay", cause, fix)
         return f"{delay // PER_MS} ms from speaker to microphone, buffers included"
 
     def removed() -> str:
         if not audio.echo_cancel:
             raise Skip("audio.echo_cancel is off")
         if loud - rest < LEAST_REMOVED_DB and rest - floor > NEAR_FLOOR_DB:
-            raise Warn(
-                "echo_left",
-                f"Only {loud - rest:.0f} dB of the echo is removed.",
-                "Try `earshot volume 60`, move the microphone further off, or set turn.barge_in = false.",
-            )
+            fix = "Try `earshot volume 60`, move the microphone further off, or set turn.barge_in = false."
+            raise Warn("echo_left", f"Only {loud - rest:.0f} dB of the echo is removed.", fix)
         return f"{loud - rest:.0f} dB removed, leaving {rest:.0f} dBFS"
 
     def barge_in() -> str:

@@ -50,11 +50,10 @@ def _url(stage: str, section: str, table: Any) -> str:
         return row.preset.url if row.preset else ""
     module = import_module(f"device.{stage}.providers.{table.provider}")
     try:
-        return str(
-            module.url_for(table, section) if hasattr(module, "url_for") else getattr(module, "URL", "")
-        )
+        url = module.url_for(table, section) if hasattr(module, "url_for") else getattr(module, "URL", "")
     except UsageError:  # the service's own check names what is missing
         return ""
+    return str(url)
 
 
 def _addresses(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -72,9 +71,8 @@ def _hosts(settings: Settings) -> list[tuple[Endpoint, str]]:
             if not parts.hostname or parts.scheme not in _PORTS:
                 continue
             host = parts.hostname.encode("idna").decode()
-            port = parts.port or (
-                10200 if (parts.scheme, section[:3]) == ("tcp", "tts") else _PORTS[parts.scheme]
-            )
+            is_wyoming_voice = parts.scheme == "tcp" and section.startswith("tts")
+            port = parts.port or (10200 if is_wyoming_voice else _PORTS[parts.scheme])
             tls = parts.scheme in ("https", "wss")  # the broker has a CA and a check of its own
             endpoint = Endpoint(f"The {section} service", section, tls, host, port, "", "", "", CONNECT_S)
             endpoint = endpoint if section == "mqtt" else endpoint.through(settings.network)
@@ -103,9 +101,8 @@ def _visit(endpoint: Endpoint, scheme: str) -> _HostResult:
         if scheme == "tcp":
             visit.trip_ms = _trip(connection, b'{"type": "describe"}\n', deadline)[0]
         for _ in range(0 if scheme in ("tcp", "mqtt", "mqtts") else TRIPS):
-            ms, head = _trip(
-                connection, f"HEAD / HTTP/1.1\r\nHost: {endpoint.authority}\r\n\r\n".encode(), deadline
-            )
+            request = f"HEAD / HTTP/1.1\r\nHost: {endpoint.authority}\r\n\r\n"
+            ms, head = _trip(connection, request.encode(), deadline)
             visit.trip_ms = min(ms, visit.trip_ms or ms)
             if date := re.search(rb"(?im)^date: *([ -~]+)", head):
                 with suppress(ValueError, OverflowError):
@@ -190,15 +187,13 @@ class NetworkChecks:
                     raise Warn("clock", f"The clock is set by NTP, yet it is {how} that of {host}.", fix)
                 raise Fail("clock", f"The clock says {now}, {how} that of {host}.", _SET_CLOCK)
         elif early := [v.endpoint.host for v in self._visits() if v.error and v.error.code == "clock"]:
-            raise Fail(
-                "clock", f"The clock says {now}, before the certificate of {early[0]} begins.", _SET_CLOCK
-            )
+            cause = f"The clock says {now}, before the certificate of {early[0]} begins."
+            raise Fail("clock", cause, _SET_CLOCK)
         elif synchronised != "yes" and time.time() < Path(device.__file__).stat().st_mtime - 86400:
             raise Fail("clock", f"The clock says {now}, which is before Earshot was installed.", _SET_CLOCK)
         if synchronised == "no":
-            raise Warn(
-                "not_synchronised", f"The clock says {now}, but no time server has set it.", _SET_CLOCK
-            )
+            cause = f"The clock says {now}, but no time server has set it."
+            raise Warn("not_synchronised", cause, _SET_CLOCK)
         if not skews and synchronised != "yes":
             raise Skip(f"{now}; there is nothing to compare it with")
         return now

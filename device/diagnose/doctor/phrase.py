@@ -4,7 +4,6 @@ from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from device.asr.registry import recogniser_from
 from device.audio.capture import Capture
 from device.audio.convert import Floats
 from device.backends.cascade import MOONSHINE_CHILD
-from device.diagnose.doctor.checks import LISTEN, Check, Fail, Probe, Skip, Warn, attempt, in_background
+from device.diagnose.doctor.card_tests import LISTEN
+from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, in_background
 from device.diagnose.doctor.recording import MOST_CLIPPED, Channel, Recording, clipping, wrong_channel
 from device.diagnose.doctor.services import check_service
 from device.hearing.detector import SpeechDetector
@@ -31,9 +31,7 @@ NEAR_MISS = 0.3  # of the cutoff
 
 
 class _Vad(Silero):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        self.best = 0.0
+    best = 0.0  # the highest probability so far
 
     def __call__(self, frame: Floats) -> float:
         probability = super().__call__(frame)

@@ -10,29 +10,19 @@ from pathlib import Path
 
 import msgspec
 
-from device.diagnose.doctor import host, services
+from device.diagnose.doctor import checks, host
 from device.diagnose.doctor.card_tests import CardTests, Document
-from device.diagnose.doctor.checks import (
-    TIMEOUT_S,
-    Check,
-    Fail,
-    Probe,
-    Skip,
-    Warn,
-    attempt,
-    in_background,
-    once,
-    run_all,
-)
+from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, in_background, once
 from device.diagnose.doctor.network import NetworkChecks
+from device.diagnose.doctor.services import fallback_voice, service_probes
 from device.diagnose.doctor.sound import SoundChecks
 from device.diagnose.machine import Machine
 from device.diagnose.scrub import Scrubber
 from device.messages.errors import EarshotError
-from device.settings import paths as places
+from device.settings import paths
 from device.settings.providers import ASR, TTS
 from device.settings.schema import Settings
-from device.settings.secrets import mask_url, secrets
+from device.settings.secrets import secrets
 from device.settings.walk import leaves
 from device.system.board.panel import Buttons, Panel
 from device.system.control import NoDaemon, request
@@ -42,16 +32,6 @@ STATUS_S, CARD_S = 4.0, 10.0
 UNIT = "etc/systemd/system/earshot.service"
 _READ_LOG = "`sudo journalctl -u earshot -n 30`"
 _one_run = threading.Lock()  # each run loads the local models again
-
-
-def broker(settings: Settings) -> str:
-    if not settings.mqtt.url:
-        raise Skip("mqtt.url is not set")
-    try:
-        services.probe_broker(settings)
-    except EarshotError as error:
-        raise Fail(error.code or "unreachable", error.cause, f"{error.fix} {services.EDIT}") from None
-    return f"{mask_url(settings.mqtt.url)} accepts this device"
 
 
 class DoctorTarget:
@@ -117,7 +97,7 @@ def _daemon(target: DoctorTarget, machine: Machine) -> str:
             raise Fail("no_permission", error.cause, "Run `sudo earshot doctor`.") from None
         fix = f"Read {_READ_LOG}, then run `sudo systemctl restart earshot`."
         raise Fail("no_answer", error.cause, fix) from None
-    if health is None and target.state_dir == places.SERVICE_STATE_DIR and machine.has(UNIT):
+    if health is None and target.state_dir == paths.SERVICE_STATE_DIR and machine.has(UNIT):
         fix = f"Run `sudo systemctl start earshot`. If it stops again, {_READ_LOG} says why."
         raise Fail("not_running", "The service is installed, but it is not running.", fix)
     if health is None:
@@ -134,17 +114,13 @@ def _gpio(target: DoctorTarget) -> str:
     if (health := target.health_or_skip()) is not None:
         problem = next((p["message"] for p in health["problems"] if p["code"] == "gpio_unavailable"), None)
     else:
-        with closing(
-            Panel(gpio, Buttons(lambda _: None, lambda: None, lambda _: None, lambda: None))
-        ) as panel:
+        ignored = Buttons(lambda _: None, lambda: None, lambda _: None, lambda: None)
+        with closing(Panel(gpio, ignored)) as panel:
             panel.start()
             problem = panel.problem
     if problem:
-        raise Fail(
-            "gpio",
-            problem,
-            "`gpioinfo` lists the chips and who holds each pin; see docs/reference/wiring.md.",
-        )
+        fix = "`gpioinfo` lists the chips and who holds each pin; see docs/reference/wiring.md."
+        raise Fail("gpio", problem, fix)
     return ", ".join(f"{name} on {pin}" for name, pin in gpio.pins().items())
 
 
@@ -158,9 +134,8 @@ def _service(target: DoctorTarget, section: str, own: Probe) -> str:
             raise
         answer: Document = {}
         with suppress(EarshotError, Skip):
-            answer = (
-                target.ask("service", {"section": section}) if target.health_or_skip() is not None else {}
-            )
+            if target.health_or_skip() is not None:
+                answer = target.ask("service", {"section": section})
         if "check" not in answer:
             raise
     check = Check(**answer["check"])
@@ -174,15 +149,10 @@ def has_key(settings: Settings, section: str) -> bool:
     return bool(values.get(f"{section}.api_key") or values.get(f"{section}.password"))
 
 
-def service_probes(settings: Settings) -> dict[str, Probe]:
-    """Each service by its section, and "mqtt". `checks.attempt(name, probe)` runs one."""
-    return services.probes(settings) | {"mqtt": partial(broker, settings)}
-
-
 def report(settings: Settings, results: list[Check]) -> Document:
     clean = Scrubber(secrets(settings)).known
-    checks = [asdict(replace(one, detail=clean(one.detail), fix=clean(one.fix))) for one in results]
-    return {"schema": 1, "ok": all(one.status != "fail" for one in results), "checks": checks}
+    listed = [asdict(replace(one, detail=clean(one.detail), fix=clean(one.fix))) for one in results]
+    return {"schema": 1, "ok": all(one.status != "fail" for one in results), "checks": listed}
 
 
 def _late_copy(settings: Settings, check: Check) -> Check:
@@ -206,12 +176,12 @@ def run_checks(
     sound = SoundChecks(settings, machine, target.ask)
     probes = {"daemon": partial(_daemon, target, machine)} | sound.probes()
     if tests:
-        basics = in_background(partial(run_all, probes, deadline))
+        basics = in_background(partial(checks.run_all, probes, deadline))
         tested = [one for name in tests for one in getattr(sound, name)(tell, deadline)]
         return report(settings, basics.result() + tested)
     probes["models"] = partial(host.models, settings)
     probes |= {name: partial(_service, target, name, own) for name, own in service_probes(settings).items()}
-    probes["fallback_voice"] = partial(services.fallback_voice, settings)
+    probes["fallback_voice"] = partial(fallback_voice, settings)
     probes |= NetworkChecks(settings, machine).probes()
     probes |= {
         "wifi": partial(host.wifi, machine),
@@ -220,7 +190,7 @@ def run_checks(
         "heat": partial(host.heat, machine),
         "disk": partial(host.disk, target.state_dir, Path(settings.models.dir)),
     }
-    results = run_all(probes, deadline)
+    results = checks.run_all(probes, deadline)
     healthy = results[0].status == "ok"
     return report(settings, [_late_copy(settings, one) if healthy else one for one in results])
 
@@ -230,6 +200,6 @@ def check_self(target: InProcessTarget, began: float) -> Document:
     if not _one_run.acquire(blocking=False):
         raise EarshotError("The speaker is already running the doctor's checks.", "Ask again in 15 s.")
     try:
-        return run_checks(target, began + TIMEOUT_S)
+        return run_checks(target, began + checks.TIMEOUT_S)
     finally:
         _one_run.release()

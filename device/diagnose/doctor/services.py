@@ -12,6 +12,7 @@ from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn
 from device.messages.errors import EarshotError, Fault, ProbeResult, ServiceError
 from device.settings.retired import Notice, notices
 from device.settings.schema import Settings
+from device.settings.secrets import mask_url
 from device.system.workers.threads import Cancel
 from device.tts import registry as tts
 from device.tts.providers.espeak import EspeakVoice
@@ -44,16 +45,29 @@ def _no_llm() -> ProbeResult:
     raise Skip("llm.provider is none, so only commands are answered")
 
 
-def probes(settings: Settings) -> dict[str, Probe]:
-    """By section: "asr", "asr.fallback.1", "llm", "tts", ... Run one with `checks.attempt`."""
-    found = (
-        asr.probes(settings, MOONSHINE_CHILD) | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
-    )
-    retiring = list(notices(settings))
-    return {section: partial(check_service, section, probe, retiring) for section, probe in found.items()}
+def service_requests(settings: Settings) -> dict[str, Callable[[], ProbeResult]]:
+    """By section: "asr", "asr.fallback.1", "llm", "tts", ..."""
+    recognisers = asr.probes(settings, MOONSHINE_CHILD)
+    return recognisers | {"llm": _no_llm} | llm.probes(settings) | tts.probes(settings)
 
 
-def probe_broker(settings: Settings) -> None:
+def service_probes(settings: Settings) -> dict[str, Probe]:
+    """The check of each service by its section, and "mqtt". `checks.attempt(name, probe)` runs one."""
+    requests, retiring = service_requests(settings), list(notices(settings))
+    found = {section: partial(check_service, section, one, retiring) for section, one in requests.items()}
+    return {**found, "mqtt": partial(broker, settings)}
+
+
+def broker(settings: Settings) -> str:
+    if not settings.mqtt.url:
+        raise Skip("mqtt.url is not set")
+    try:
+        return probe_broker(settings)
+    except EarshotError as error:
+        raise Fail(error.code or "unreachable", error.cause, f"{error.fix} {EDIT}") from None
+
+
+def probe_broker(settings: Settings) -> str:
     """Logs in and out, with its own client id and no last will, so a running daemon is not disturbed."""
     from device.system.mqtt.client import CHECK_ADDRESS, MqttClient
 
@@ -70,13 +84,13 @@ def probe_broker(settings: Settings) -> None:
         session.close()
     if failure:
         raise failure
+    return f"{mask_url(settings.mqtt.url)} accepts this device"
 
 
 def fallback_voice(settings: Settings) -> str:
     try:
         next(EspeakVoice(settings.device.language).speak("1", Cancel()))
     except EarshotError as error:
-        raise Warn(
-            "missing", f"{error.cause} A failure may end in a tone, not in words.", error.fix
-        ) from None
+        cause = f"{error.cause} A failure may end in a tone, not in words."
+        raise Warn("missing", cause, error.fix) from None
     return "espeak-ng speaks"

@@ -7,19 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from device.diagnose.doctor import cards
-from device.diagnose.doctor.card_tests import LONGEST_LISTEN_S, Document
-from device.diagnose.doctor.checks import (
-    LISTEN,
-    LOOPBACK,
-    Check,
-    Fail,
-    Probe,
-    Skip,
-    Warn,
-    attempt,
-    in_background,
-    once,
-)
+from device.diagnose.doctor.card_tests import LISTEN, LONGEST_LISTEN_S, Document
+from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, in_background, once
+from device.diagnose.doctor.loopback import LOOPBACK
 from device.diagnose.doctor.recording import Channel, check_signal, muted
 from device.diagnose.machine import Machine
 from device.locales import get_locale

@@ -9,7 +9,7 @@ from msgspec import Struct
 from device.core.conversation import Conversation
 from device.core.policy import Policy
 from device.core.snapshot import restore
-from device.diagnose.tracing.format import Trace
+from device.diagnose.tracing.traces import Trace
 from device.messages.base import Event
 from device.messages.errors import UsageError
 from device.settings.schema import Settings
@@ -35,13 +35,12 @@ def replay(trace: Trace, settings: Settings | None = None) -> list[Decision]:
     try:
         return list(_run(trace, trace.start.first, settings))
     except Exception as error:  # the state came from a file, and can break the core in any way
-        raise UsageError(
-            f"The trace of {summary.id} does not fit this Earshot ({type(error).__name__}).",
-            f"It is damaged, or needs the release that made it, {summary.earshot}.",
-        ) from None
+        cause = f"The trace of {summary.id} does not fit this Earshot ({type(error).__name__})."
+        fix = f"It is damaged, or needs the release that made it, {summary.earshot}."
+        raise UsageError(cause, fix) from None
 
 
-def opening(trace: Trace, settings: Settings | None = None) -> tuple[Conversation, Policy, list[Event]]:
+def initial_state(trace: Trace, settings: Settings | None = None) -> tuple[Conversation, Policy, list[Event]]:
     """The core as it was before the first step, and the event of each step."""
     assert trace.start
     recorded = trace.start.policy
@@ -54,7 +53,7 @@ def opening(trace: Trace, settings: Settings | None = None) -> tuple[Conversatio
 
 
 def _run(trace: Trace, first: int, settings: Settings | None) -> Iterator[Decision]:
-    (core, _, events), began = opening(trace, settings), trace.steps[first].now
+    (core, _, events), began = initial_state(trace, settings), trace.steps[first].now
     for index, (step, event) in enumerate(zip(trace.steps, events, strict=True)):
         made = msgspec.json.decode(msgspec.json.encode(core.step(event, step.now)))
         if index >= first:

@@ -6,7 +6,7 @@ from typing import Any
 
 from device.core.conversation import Conversation
 from device.core.snapshot import snapshot
-from device.diagnose.tracing.format import NO_COMMAND, NO_WORDS
+from device.diagnose.tracing.traces import NO_COMMAND, NO_WORDS
 from device.messages.attention import Muted, Pressed, Ring, Woke
 from device.messages.base import Command, Event
 from device.messages.listening import Listen, Prepare, StopListening

@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
-from device.diagnose.tracing import format as traces
-from device.diagnose.tracing.format import Summary
+from device.diagnose.tracing import traces
+from device.diagnose.tracing.traces import Summary
 from device.messages.errors import EarshotError, UsageError
 from device.settings.schema import PrivacySettings
 from device.system.store.document import PrivateFolder

@@ -3,11 +3,11 @@
 import threading
 import time
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from device import __version__
+from device.actions.management import Document
 from device.audio.card import Card
 from device.messages import health
 from device.runtime.components import Components
@@ -51,9 +51,7 @@ class HealthReporter:
             found.append(("not_saved", message))
         return found
 
-    def document(
-        self, settings: Settings, state: str, problems: Problems, fleet: dict[str, Any]
-    ) -> dict[str, Any]:
+    def document(self, settings: Settings, state: str, problems: Problems, fleet: Document) -> Document:
         components, device, tally = self._components, settings.device, self._tally
         host = msgspec.convert(figures(Path(device.state_dir)), health.Host)
         with self._lock:
@@ -87,7 +85,7 @@ class HealthReporter:
                 restarts=self._restarts.restarts,
                 **fleet,
             )
-        document: dict[str, Any] = msgspec.to_builtins(whole)
+        document: Document = msgspec.to_builtins(whole)
         return {name: value for name, value in document.items() if fleet or name not in _FLEET_FIELDS}
 
     def _microphone(self) -> health.Microphone:

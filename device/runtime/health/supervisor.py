@@ -10,8 +10,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from math import inf
-from typing import Protocol
 
+from device.hearing.capture_thread import CaptureThread
 from device.runtime.components import Components
 from device.runtime.health.problems import Problems
 from device.runtime.pipeline import Pipeline
@@ -29,33 +29,22 @@ MOST_RECOVERIES, WITHIN_S = 5, 60.0
 MOST_ABANDONED = 8
 
 
-class _ThreadOwner(Protocol):
-    thread: RestartableThread
-
-
 class _ThreadWatch:
     """`progress` changes as long as the thread works, and is None while it has nothing to do."""
 
-    def __init__(self, owner: _ThreadOwner, progress: Callable[[], int | None]) -> None:
+    def __init__(self, owner: Pipeline | CaptureThread, progress: Callable[[], int | None]) -> None:
         self.owner, self._progress = owner, progress
-        self._seen: int | None = None
+        self.seen: int | None = None  # the progress at the last check, if it had work then
         self._used_s = inf
         self._misses = self._asleep = 0
 
-    @property
-    def suspect(self) -> bool:
-        return self._seen is not None
-
-    def forget(self) -> None:
-        self._seen = None
-
     def stuck(self) -> bool:
         """Whether it sleeps with work pending, or spins. Waiting for a processor counts as neither."""
-        seen, self._seen = self._seen, self._progress()
-        if self._seen is None:
+        seen, self.seen = self.seen, self._progress()
+        if self.seen is None:
             return False
         task = worker.task_state("self", self.owner.thread.native_id)
-        if seen != self._seen:
+        if seen != self.seen:
             self._misses, self._asleep, self._used_s = 0, 0, task.used_s if task else inf
         else:
             self._misses += 1
@@ -109,7 +98,7 @@ class Supervisor:
             if watch.stuck():
                 self._replace(watch)
         suspects = [one.check(MISSES) for one in worker.running()]
-        self._suspicious = any(suspects) or any(watch.suspect for watch in self._watches)
+        self._suspicious = any(suspects) or any(watch.seen is not None for watch in self._watches)
         counts = (components.detector.position, components.mixer.blocks, self._pipeline.steps)
         if moved := all(new > old for new, old in zip(counts, self._counts, strict=True)):
             self._counts = counts
@@ -118,7 +107,7 @@ class Supervisor:
 
     def _replace(self, watch: _ThreadWatch) -> None:
         stuck = watch.owner.thread
-        watch.forget()
+        watch.seen = None
         log.error("The thread %s is stuck%s", stuck.name, stuck.where())
         self._abandoned = [*filter(RestartableThread.is_alive, self._abandoned), stuck]
         if len(self._abandoned) > MOST_ABANDONED or not self._may_recover():

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from device.messages.errors import EarshotError
 from device.runtime.sound_state import MicrophoneMute
@@ -49,10 +49,8 @@ class ReloadPlan(NamedTuple):
 
 def _state(settings: Settings) -> dict[str, Any]:
     """Each value by its dotted name. A file that was edited counts as another value."""
-    sections = {name: getattr(settings, name) for name in settings.__struct_fields__}
-    state = {
-        f"{at}.{name}": getattr(one, name) for at, one in sections.items() for name in one.__struct_fields__
-    }
+    sections = asdict(settings).items()
+    state = {f"{at}.{name}": value for at, one in sections for name, value in asdict(one).items()}
     for key in _FILES:
         if os.path.exists(state[key]):
             state[key] = (state[key], os.stat(state[key]).st_mtime_ns)
@@ -132,13 +130,13 @@ class Reloader:
         later = f" After a restart, when idle: {', '.join(plan.later)}." if plan.later else ""
         log.info("Settings changed: %s.%s", ", ".join(plan.live) or "none", later)
 
-    def request_restart(self, reason: str) -> None:
+    def request_restart(self) -> None:
         """Raises EarshotError if the speaker would not come back."""
         if self._would_unmute():
             raise EarshotError("Its mute could not be saved, and would be lost.", "Check the disk.")
         with self.lock:
             self.apply(self.prepare(), "settings")
-            self._asked = reason
+            self._asked = "command"
 
     @property
     def restart(self) -> str:

@@ -40,7 +40,7 @@ def table(name, server, **more):
 
 
 def doctor(**llm):
-    return attempt("llm", services.probes(settings_of(llm=llm))["llm"])
+    return attempt("llm", services.service_probes(settings_of(llm=llm))["llm"])
 
 
 @pytest.mark.parametrize("name", PRESETS)

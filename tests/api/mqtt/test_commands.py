@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from hypothesis import given, seed, settings
@@ -12,7 +13,6 @@ from hypothesis import strategies as st
 from device.actions import Source
 from device.actions.management import CommandRefused
 from device.actions.registry import Action
-from device.api.mqtt import commands as ledger
 from device.api.mqtt import commands as module
 from device.api.mqtt import link as link_module
 from device.api.mqtt.commands import CommandRunner
@@ -64,7 +64,8 @@ def runner(broker, tmp_path, monkeypatch):
         def perform(name, args, signed, late):
             return handlers[name](args, signed)
 
-        commands = CommandRunner(device, lambda: [public_key(KEY)], actions, perform, link, int)
+        parse = partial(unpack, kind=CommandMessage, device=device, keys=lambda: [public_key(KEY)])
+        commands = CommandRunner(tmp_path, parse, actions, perform, link, int)
         link.listen(
             {
                 CMD: Subscription(commands.on_message, True),
@@ -142,12 +143,12 @@ def test_an_id_runs_once_across_restarts(runner, desk):
 
 
 def test_no_flood_lets_a_signed_command_run_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(ledger, "MOST_IDS", 3)
-    seen, first = ledger.CommandDeduplicator(tmp_path), CommandMessage("first", "note", {}, hours(1), "den")
+    monkeypatch.setattr(module, "MOST_IDS", 3)
+    seen, first = module.CommandDeduplicator(tmp_path), CommandMessage("first", "note", {}, hours(1), "den")
     assert seen.take(first, True) is None
     for number in range(9):
         assert seen.take(CommandMessage(number, "note"), False) is None
-    assert ledger.CommandDeduplicator(tmp_path).take(first, True).code == "interrupted"
+    assert module.CommandDeduplicator(tmp_path).take(first, True).code == "interrupted"
     assert (
         seen.take(CommandMessage(8, "note"), False).repeated
         and seen.take(CommandMessage(0, "note"), False) is None
@@ -155,7 +156,7 @@ def test_no_flood_lets_a_signed_command_run_again(tmp_path, monkeypatch):
     for number in range(3):
         seen.take(CommandMessage(f"later{number}", "note", {}, hours(2), "den"), True)
     with pytest.raises(CommandRefused, match="replay"):
-        ledger.CommandDeduplicator(tmp_path).take(first, True)
+        module.CommandDeduplicator(tmp_path).take(first, True)
 
 
 def test_in_a_flood_each_gets_one_result_and_few_run(runner, desk, monkeypatch):

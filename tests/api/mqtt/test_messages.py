@@ -34,27 +34,27 @@ def test_histograms_add_up_across_devices():
     assert summed.counts[len(BUCKETS_MS)] == 1 and other.failures() == {"llm_timeout": 1}
 
 
-def test_only_a_claim_made_since_our_own_shows_a_twin():
-    twins = DuplicateIdDetector(["before", "now"])
-    for boot, found in (("replaced", False), ("now", False), ("before", False), ("twin", True)):
-        twins.on_claim(messages.encode(messages.Claim(1, boot)), True)
-        assert twins.found == found
+def test_only_a_claim_made_since_our_own_shows_a_duplicate_id():
+    detector = DuplicateIdDetector(["before", "now"])
+    for boot, found in (("replaced", False), ("now", False), ("before", False), ("other", True)):
+        detector.on_claim(messages.encode(messages.Claim(1, boot)), True)
+        assert detector.found == found
 
 
 def test_each_way_to_end_is_told_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(restarts, "KERNEL_BOOT", tmp_path / "boot")
 
-    def after(ended="", reboot="", verdict=""):
+    def after(ended="", reboot="", result=""):
         if ended:
             RestartLog(tmp_path).end(ended)
         if reboot:
             (tmp_path / "boot").write_text(reboot)
-        (tmp_path / restarts.RESULT_NAME).write_text(verdict)
+        (tmp_path / restarts.RESULT_NAME).write_text(result)
         (runs := RestartLog(tmp_path)).begin()
         return runs.restarts
 
     assert (after().last, after("command").last, after("stopped").last) == (None, "command", "stopped")
-    assert (after().last, after(verdict="watchdog\n").last) == ("killed", "watchdog")
+    assert (after().last, after(result="watchdog\n").last) == ("killed", "watchdog")
     assert (after(reboot="a").last, after("stopped", reboot="b").last) == ("power_loss", "reboot")
     monkeypatch.setattr(restarts, "__version__", "99.0.0")
     assert after("stopped").last == "update" and after().by_reason["killed"] == 2 and after().total == 9

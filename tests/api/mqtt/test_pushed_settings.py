@@ -6,8 +6,7 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from device.api.mqtt.configure import changes
-from device.api.mqtt.probation import blamed
+from device.api.mqtt.configure import blamed, changes
 from device.api.mqtt.pushed_settings import MOST_STARTS, PushedSettings, start_or_roll_back
 from device.messages.errors import EarshotError, UsageError
 from device.runtime.reconfigure.dry_run import dry_run
@@ -119,7 +118,7 @@ def test_wanted_is_whole_but_an_unsigned_one_unsets_nothing_signed(tmp_path):
     assert pushes.values.settings == {"listen.mode": "wake", "llm.api_key": "rotated", "device.name": "x"}
     assert pushes.is_new(Wanted(2), True) and not pushes.is_new(Wanted(1), True)
     assert push(tmp_path, {"log.level": "error"}, 2).values.settings.keys() == {"llm.api_key", "log.level"}
-    assert PushedSettings(tmp_path).roll_back("Why.")  # both, since the first never passed its trial
+    assert PushedSettings(tmp_path).roll_back("Why.")  # both, since the first never passed probation
     assert PushedSettings(tmp_path).values.settings == {
         "listen.mode": "wake",
         "audio.volume": 1,
@@ -131,7 +130,7 @@ def test_wanted_is_whole_but_an_unsigned_one_unsets_nothing_signed(tmp_path):
     )
 
 
-def test_a_start_that_fails_or_keeps_dying_ends_the_trial(tmp_path):
+def test_a_start_that_fails_or_keeps_dying_ends_the_probation(tmp_path):
     def fail():
         raise UsageError("No such voice.")
 
@@ -173,7 +172,7 @@ def test_a_revision_that_is_in_force_is_never_shown_as_refused(tmp_path):
     )
 
 
-def test_vetting_imports_nothing_from_the_working_folder(defaults, tmp_path, monkeypatch):
+def test_the_dry_run_imports_nothing_from_the_working_folder(defaults, tmp_path, monkeypatch):
     (tmp_path / "msgspec.py").write_text("raise SystemExit(1)")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError, match="no voice"):

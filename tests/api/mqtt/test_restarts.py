@@ -102,9 +102,9 @@ def test_a_wrong_key_is_rolled_back_a_right_one_kept_and_an_outage_changes_nothi
 def test_two_speakers_with_one_id_say_so(broker, speaker, tmp_path):
     speaker.start()
     with Room() as room:
-        twin = Speaker(room, tmp_path / "twin", {"mqtt.url": broker.url}).start()
+        clone = Speaker(room, tmp_path / "clone", {"mqtt.url": broker.url}).start()
         Desk(broker).health(lambda health: "duplicate_id" in str(health["problems"]))
-        speaker.wait(lambda: "duplicate_id" in speaker.codes() and "duplicate_id" in twin.codes())
+        speaker.wait(lambda: "duplicate_id" in speaker.codes() and "duplicate_id" in clone.codes())
 
 
 def test_three_speakers_under_tls_and_the_acl(defaults, clip, tmp_path):

@@ -85,7 +85,7 @@ def test_a_mute_outlives_the_daemon_and_the_microphone_stays_shut(room, tmp_path
 
 
 @pytest.mark.slow
-def test_a_muted_mixer_is_mended_by_the_command_given(room):
+def test_a_muted_mixer_is_fixed_by_the_command_given(room):
     subprocess.run(["amixer", "-q", "sset", "Capture", "nocap"], check=True)
     checks = doctor(settings_of())
     assert sound(checks) == {"mixer": "fail mixer_muted", "microphone": "warn zeros"}
@@ -113,7 +113,7 @@ def test_a_frozen_daemon_is_named_and_its_microphone_left_alone(room, tmp_path):
     assert checks["microphone"]["status"] == checks["listen"]["status"] == "skip"
 
 
-EXAMINE = """
+SELF_CHECK = """
 import json, sys, time
 from pathlib import Path
 import device.daemon
@@ -129,11 +129,11 @@ speaker.close()
 """
 
 
-def test_the_daemon_examines_itself_and_loads_the_checks_only_then(defaults):
+def test_the_daemon_checks_itself_and_loads_the_checks_only_then(defaults):
     with Cloud() as cloud:
         cloud.deepgram.key = cloud.chat.key = cloud.speech.key = "a-key-for-all"
         settings = through(cloud) | {"llm.api_key": "the-wrong-key"}
-        command = [sys.executable, "-c", EXAMINE, *(f"{key}={value}" for key, value in settings.items())]
+        command = [sys.executable, "-c", SELF_CHECK, *(f"{key}={value}" for key, value in settings.items())]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout, done.stderr
     report = json.loads(done.stdout)

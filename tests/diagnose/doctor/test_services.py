@@ -16,7 +16,8 @@ from device.cli.doctor import render
 from device.diagnose.doctor.card_tests import CardTests
 from device.diagnose.doctor.checks import attempt, run_all
 from device.diagnose.doctor.network import NetworkChecks, _hosts
-from device.diagnose.doctor.run import InProcessTarget, broker, service_probes
+from device.diagnose.doctor.run import InProcessTarget
+from device.diagnose.doctor.services import broker, service_probes
 from device.settings.schema import AsrSettings, Settings
 from tests.diagnose.support import doctor, findings, lay_out, settings_of, wrong
 from tests.support.daemon import earshot, flags, through

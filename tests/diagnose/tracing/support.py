@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from device.audio.ring_buffer import RingBuffer
 from device.backends.base import TextStore
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.messages.base import RATE, Tick
 from device.messages.replying import Report
 from device.runtime.trace_recorder import TraceRecorder

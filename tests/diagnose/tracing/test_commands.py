@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from device.cli.main import main
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from tests.diagnose.tracing.support import HEARD, Traced
 
 SAMPLES = Path(__file__).with_name("samples")

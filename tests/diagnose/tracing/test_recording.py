@@ -9,11 +9,11 @@ import wave
 import pytest
 
 from device.cli.main import main
-from device.diagnose.tracing import format as traces
 from device.diagnose.tracing import splitter as traces_cutter
-from device.diagnose.tracing import store as traces_shelf
-from device.diagnose.tracing.format import Summary
+from device.diagnose.tracing import store as trace_store
+from device.diagnose.tracing import traces
 from device.diagnose.tracing.replay import replay
+from device.diagnose.tracing.traces import Summary
 from device.hearing.capture_thread import NearMisses
 from device.messages.attention import Muted, Woke
 from device.messages.listening import Shape
@@ -112,15 +112,15 @@ def test_a_rise_is_a_near_miss_only_if_it_does_not_wake():
 
 
 def test_the_oldest_go_first_by_count_and_by_size(tmp_path):
-    shelf, privacy = traces_shelf.TraceStore(tmp_path), PrivacySettings(trace_turns=3, trace_mib=2)
+    store, privacy = trace_store.TraceStore(tmp_path), PrivacySettings(trace_turns=3, trace_mib=2)
 
     def put(name, outcome="answered", sound=b""):
-        shelf.put(Summary(id=name, time="", outcome=outcome), b"", sound, privacy, lambda: True)
-        return [turn["id"] for turn in shelf.recent(100)["turns"] if turn["outcome"] == "answered"]
+        store.put(Summary(id=name, time="", outcome=outcome), b"", sound, privacy, lambda: True)
+        return [turn["id"] for turn in store.recent(100)["turns"] if turn["outcome"] == "answered"]
 
     assert [put(name) for name in "abcd"][-1] == list("bcd")
     assert [put(f"n{n}", "near_miss") for n in range(60)][-1] == list("bcd")
-    assert len(traces.trace_files(tmp_path)) == 3 + traces_shelf.MOST_UNANSWERED
+    assert len(traces.trace_files(tmp_path)) == 3 + trace_store.MOST_UNANSWERED
     (tmp_path / "traces/.left-by-a-power-cut.part").touch()
     assert [put(name, sound=bytes(900_000)) for name in "efg"][-1] == list("fg")
     assert sum(path.stat().st_size for path in (tmp_path / "traces").iterdir()) <= 2 << 20
@@ -143,16 +143,16 @@ def test_without_a_disk_the_last_turns_stay_in_memory(tmp_path, monkeypatch, cap
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
     if how == "read-only":
-        monkeypatch.setattr(traces_shelf, "write_atomically", refuse)
+        monkeypatch.setattr(trace_store, "write_atomically", refuse)
     elif how == "nearly full":
-        monkeypatch.setattr(traces_shelf, "LEFT_FREE_BYTES", 1 << 60)
+        monkeypatch.setattr(trace_store, "LEFT_FREE_BYTES", 1 << 60)
     elif how == "a file in the way":
         (tmp_path / "traces").touch()
     scene = Traced(tmp_path, traces=how != "turned off")
     for _ in range(12):
         scene.turn()
         scene.recorder.flush(60)
-    assert outcomes(scene) == ["answered"] * traces_shelf.MOST_UNSAVED and scene.files() == {}
+    assert outcomes(scene) == ["answered"] * trace_store.MOST_UNSAVED and scene.files() == {}
     assert replay(traces.parse(scene.recorder.store.find(""), "last"))
     assert len(caplog.records) == bool(scene.recorder.store.problem) == (how != "turned off")
     if how in ("read-only", "nearly full"):
@@ -162,8 +162,8 @@ def test_without_a_disk_the_last_turns_stay_in_memory(tmp_path, monkeypatch, cap
 
 
 def test_a_disk_that_hangs_holds_up_no_turn(tmp_path, monkeypatch):
-    released, write = threading.Event(), traces_shelf.write_atomically
-    monkeypatch.setattr(traces_shelf, "write_atomically", lambda *args: released.wait() and write(*args))
+    released, write = threading.Event(), trace_store.write_atomically
+    monkeypatch.setattr(trace_store, "write_atomically", lambda *args: released.wait() and write(*args))
     scene = Traced(tmp_path)
     for _ in range(3 * recorder.MOST_WAITING):
         scene.turn()

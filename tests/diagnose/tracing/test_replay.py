@@ -5,8 +5,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize
 
-from device.diagnose.tracing import format as traces
 from device.diagnose.tracing import splitter as traces_cutter
+from device.diagnose.tracing import traces
 from device.diagnose.tracing.replay import replay
 from device.diagnose.tracing.stages import stages_ms
 from device.messages.replying import Report

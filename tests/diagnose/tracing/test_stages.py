@@ -1,4 +1,4 @@
-"""Each kind of delay is laid at the right stage's door."""
+"""Each kind of delay is attributed to the right stage."""
 
 import pytest
 

@@ -102,7 +102,7 @@ def test_a_model_is_fetched_once_with_progress(store, hub):
     assert len(steps) > 2 and steps == sorted(steps) and steps[-1] == ("hub", len(WEIGHTS), len(WEIGHTS))
 
 
-def test_damage_is_found_and_mended(store, capsys):
+def test_damage_is_found_and_repaired(store, capsys):
     store.ensure(["hub"])
     printed = capsys.readouterr()
     assert "100%" in printed.err and not printed.out

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from device.diagnose.tracing import format as traces
+from device.diagnose.tracing import traces
 from device.messages.errors import EarshotError
 from device.settings import paths
 from device.settings.schema import ModelSettings

@@ -135,10 +135,8 @@ def read(path: Path, only_summary: bool = False) -> bytes:
 def summary_of(data: bytes, name: str) -> Summary:
     line = data.partition(b"\n")[0]
     if (version := _decode(line, _Version, name, 1).version) > VERSION:
-        raise UsageError(
-            f"{name} is in format version {version}, and this Earshot reads up to {VERSION}.",
-            "Update Earshot.",
-        )
+        cause = f"{name} is in format version {version}, and this Earshot reads up to {VERSION}."
+        raise UsageError(cause, "Update Earshot.")
     summary: Summary = _decode(line, Summary, name, 1)
     return summary
 
@@ -160,10 +158,8 @@ def _decode(line: bytes, kind: type, name: str, number: int) -> Any:
         check_nesting(line)
         return msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf"), type=kind)
     except ValueError:
-        raise UsageError(
-            f"{name} is damaged at line {number}, or is not a trace.",
-            "Use a .jsonl file from the traces folder, unedited.",
-        ) from None
+        cause = f"{name} is damaged at line {number}, or is not a trace."
+        raise UsageError(cause, "Use a .jsonl file from the traces folder, unedited.") from None
 
 
 def _unreadable(path: Path, error: OSError) -> EarshotError:

@@ -17,7 +17,7 @@ from device.settings import pushed
 from device.settings.load import load
 from device.settings.schema import DeviceSettings, Settings
 from device.settings.walk import by_section, leaves
-from device.system import control as wire
+from device.system import control as control_socket
 from device.system.control import request
 from device.system.crypto import public_key, sign
 from device.system.mqtt import messages
@@ -81,10 +81,10 @@ def test_wanted_settings_that_are_taken_are_the_same_after_a_restart(tmp_path, m
 
 
 def exchange(folder, data):
-    with socket.socket(socket.AF_UNIX) as peer, wire.address(folder) as name:
+    with socket.socket(socket.AF_UNIX) as peer, control_socket.address(folder) as name:
         peer.connect(name)
         peer.sendall(data + b"\n")
-        return wire.receive(peer, 60)
+        return control_socket.receive(peer, 60)
 
 
 def test_the_control_socket_answers_every_line(tmp_path):
@@ -124,7 +124,7 @@ COMMANDS = {"say": {"text": "", "urgent": False}, "set_volume": {"level": 40}, "
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_real_daemon_at_both_doors(tmp_path, defaults):
+def test_the_real_daemon_over_the_socket_and_mqtt(tmp_path, defaults):
     @fuzz(400)
     @given(st.one_of(st.tuples(st.just(name), altered(*args)) for name, args in REQUESTS.items()))
     def control(asked):
