@@ -1,5 +1,3 @@
-"""The daemon: a `Speaker` on the real sound card, with its control socket, MQTT service and buttons."""
-
 import gc
 import logging
 import sys
@@ -31,7 +29,7 @@ CRASH = "crash"
 
 
 class Daemon(SpeakerHost):
-    """Runs the speaker and supervises it from the main thread."""
+    """The daemon: a `Speaker` on the real sound card, with its control socket, MQTT service and buttons."""
 
     def __init__(self, loaded: Loaded, load: Callable[[Mapping[str, Any] | None], Loaded]) -> None:
         self._load, self._woken = load, threading.Event()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from device import __version__
 from device.messages.errors import EarshotError, UsageError
-from device.messages.release_version import version_order
+from device.settings.versions import version_order
 from device.system.crypto import (
     Untrusted,
     key_bytes,

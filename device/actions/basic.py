@@ -26,7 +26,7 @@ class VolumeArguments(Arguments, frozen=True):
     level: Annotated[int, Meta(ge=0, le=100, description="0 is silent and 100 is loudest")]
 
 
-class VolumeChangeArguments(Arguments, frozen=True):
+class VolumeStep(Arguments, frozen=True):
     """How to change the volume."""
 
     direction: Literal["up", "down"]
@@ -34,7 +34,7 @@ class VolumeChangeArguments(Arguments, frozen=True):
     percent: Annotated[int, Meta(ge=0, le=100, extra_json_schema={NO_TOOL_FIELD: True})] = 0  # or steps
 
 
-class MuteSoundArguments(Arguments, frozen=True):
+class SoundSwitch(Arguments, frozen=True):
     """Whether to turn the sound off or on."""
 
     on: Annotated[bool, Meta(description="false unmutes")] = True
@@ -57,14 +57,14 @@ def set_volume(context: ActionContext, args: VolumeArguments) -> str:
     return _set(context, args.level)
 
 
-def mute_sound(context: ActionContext, args: MuteSoundArguments) -> str:
+def mute_sound(context: ActionContext, args: SoundSwitch) -> str:
     if not args.on:
         return set_volume(context, VolumeArguments(context.volume.level or context.muted_sound.level))
     set_volume(context, VolumeArguments(0))
     return context.say("sound_off")
 
 
-def change_volume(context: ActionContext, args: VolumeChangeArguments) -> str:
+def change_volume(context: ActionContext, args: VolumeStep) -> str:
     level, up, amount = context.volume.level, args.direction == "up", args.percent or args.steps * STEP
     # "Quieter" stops short of silence, where the device would seem dead.
     wanted = min(level + amount, 100) if up else max(level - amount, min(level, STEP))

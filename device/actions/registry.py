@@ -43,7 +43,7 @@ class Action(Generic[C, A]):
 _SPEECH, _LLM, _CLI = frozenset({Source.SPEECH}), frozenset({Source.LLM}), frozenset({Source.CLI})
 _SOCKET, _MQTT, _BUTTON = frozenset({Source.SOCKET}), frozenset({Source.MQTT}), frozenset({Source.BUTTON})
 _USUAL = _SPEECH | _LLM | _CLI
-
+_OR_BUTTON = _USUAL | _BUTTON
 
 # These two groups return the sentence to speak. Only the second can reach the timers and the memory.
 _BASIC: tuple[Action[ActionContext, Any], ...] = (
@@ -51,15 +51,9 @@ _BASIC: tuple[Action[ActionContext, Any], ...] = (
     Action("get_date", "Get today's date.", Arguments, basic.get_date, _USUAL, has_effect=False),
     Action("get_volume", "Get your volume.", Arguments, basic.get_volume, _USUAL, has_effect=False),
     Action("set_volume", "Set your volume.", basic.VolumeArguments, basic.set_volume, _USUAL),
+    Action("mute_sound", "Turn your sound off, or back on.", basic.SoundSwitch, basic.mute_sound, _USUAL),
     Action(
-        "mute_sound", "Turn your sound off, or back on.", basic.MuteSoundArguments, basic.mute_sound, _USUAL
-    ),
-    Action(
-        "change_volume",
-        "Turn your volume up or down.",
-        basic.VolumeChangeArguments,
-        basic.change_volume,
-        _USUAL | _BUTTON,
+        "change_volume", "Turn your volume up or down.", basic.VolumeStep, basic.change_volume, _OR_BUTTON
     ),
     Action("undo", "Take back the last change.", Arguments, basic.undo, _SPEECH),
 )
@@ -84,8 +78,8 @@ _HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
     ),
     Action("get_reminders", "List reminders.", Arguments, alarms.get_reminders, _USUAL, has_effect=False),
     Action("cancel_reminder", "Cancel a reminder.", alarms.WhichReminder, alarms.cancel_reminder, _USUAL),
-    Action("snooze", "Snooze what rings.", timers.Snooze, timers.snooze, _USUAL | _BUTTON),
-    Action("stop_ringing", "Stop what rings.", Arguments, timers.stop_ringing, _USUAL | _BUTTON),
+    Action("snooze", "Snooze what rings.", timers.Snooze, timers.snooze, _OR_BUTTON),
+    Action("stop_ringing", "Stop what rings.", Arguments, timers.stop_ringing, _OR_BUTTON),
     Action("remember", "Keep a lasting fact.", notes.FactArguments, notes.remember, _USUAL),
     Action("forget", "Forget a fact.", notes.FactArguments, notes.forget, _USUAL),
     Action("list_memories", "List kept facts.", Arguments, notes.list_memories, _USUAL, has_effect=False),
@@ -93,9 +87,7 @@ _HOUSEHOLD: tuple[Action[HouseholdContext, Any], ...] = (
         "forget_everything", "Erase all personal data.", Arguments, notes.forget_everything, _SPEECH | _CLI
     ),
     Action("set_profile", "Keep the user's name, city etc.", notes.ProfileArguments, notes.set_profile, _LLM),
-    Action(
-        "call_for_help", "Call a person in an emergency.", Arguments, help.call_for_help, _USUAL | _BUTTON
-    ),
+    Action("call_for_help", "Call a person in an emergency.", Arguments, help.call_for_help, _OR_BUTTON),
     Action("cancel_help", "Cancel that call.", Arguments, help.cancel_help, _USUAL),
     Action("mute", "Turn your microphone off.", basic.MuteArguments, basic.mute, _USUAL),
     Action("custom", "An owner's sentence.", basic.CustomArguments, basic.custom, _SPEECH),

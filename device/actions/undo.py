@@ -1,5 +1,3 @@
-"""Taking back what a spoken request has just done."""
-
 import threading
 import time
 from collections.abc import Callable

@@ -1,5 +1,3 @@
-"""From what the user said to the stream of its answer."""
-
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

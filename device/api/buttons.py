@@ -1,6 +1,6 @@
 """Maps each button to an action."""
 
-from device.actions import Source
+from device.actions.base import Source
 from device.runtime.speaker import Speaker
 from device.system.board.panel import Buttons
 from device.system.workers.threads import start_thread

@@ -1,5 +1,3 @@
-"""The daemon's end of the control socket."""
-
 import errno
 import fcntl
 import logging
@@ -11,7 +9,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.management import Document
 from device.actions.registry import actions_for
 from device.messages.errors import EarshotError, UsageError

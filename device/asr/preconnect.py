@@ -1,5 +1,3 @@
-"""Keeps a stream open for the next turn, so that nobody waits for a handshake."""
-
 import threading
 import time
 from collections.abc import Callable
@@ -15,7 +13,7 @@ FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 1.0, 60.0
 
 
 class PreconnectedStream:
-    """Holds one idle stream, with keep-alives and with backoff after a failure."""
+    """Holds an open stream for the next turn, with keep-alives, and with backoff after a failure."""
 
     def __init__(self, recogniser: Recogniser, on_state: Callable[[ServiceError | None], None]) -> None:
         self._recogniser, self._on_state = recogniser, on_state

@@ -13,12 +13,11 @@ from math import inf
 import numpy as np
 import pyaudio
 
-from device.audio import priority
 from device.audio.card import Card, CardFormat, Ports
 from device.audio.devices import CardStream, DuplexStreams, Way
 from device.messages.errors import EarshotError
 from device.settings.schema import AudioSettings
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import CALLBACK_NICENESS, raise_priority, start_thread
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,7 @@ def _adopt_thread() -> None:
     """Called once in each of PortAudio's threads."""
     # PyAudio makes and frees a Python thread state on every callback. One extra reference keeps it.
     ctypes.pythonapi.PyGILState_Ensure()
-    priority.raise_own(priority.CALLBACK_NICENESS)
+    raise_priority(CALLBACK_NICENESS)
 
 
 def _close(streams: Iterable[CardStream]) -> None:

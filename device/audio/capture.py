@@ -1,5 +1,3 @@
-"""From the card's blocks to clean 16 kHz samples in the ring."""
-
 import queue
 import time
 from collections.abc import Callable

@@ -1,5 +1,3 @@
-"""A fixed buffer of the latest samples, addressed by their position since start-up."""
-
 import threading
 
 import numpy as np
@@ -9,7 +7,7 @@ Samples = NDArray[np.int16]
 
 
 class RingBuffer:
-    """A fixed buffer of the latest samples, addressed by position."""
+    """A fixed buffer of the latest samples, addressed by their position since start-up."""
 
     def __init__(self, capacity: int) -> None:
         self._data = np.zeros(capacity, np.int16)

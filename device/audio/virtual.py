@@ -1,5 +1,3 @@
-"""A sound card without hardware, in real time: it hears the clips it is given and keeps what it plays."""
-
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +15,7 @@ HEARD, PLAYED = round(RATE * BLOCK_S), round(OUTPUT_RATE * BLOCK_S)
 
 
 class VirtualCard(Card):
-    """A card with no hardware, for `ask`, `demo` and `bench`."""
+    """A sound card without hardware, in real time: it hears the clips it is given and keeps what it plays."""
 
     def __init__(
         self,

@@ -10,7 +10,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from device.audio import priority
 from device.cli.output import complain
 from device.messages.errors import EarshotError
 from device.settings.load import Loaded, load
@@ -18,7 +17,7 @@ from device.settings.secrets import secrets
 from device.system.board import logs
 from device.system.board.process import limit_heap_growth
 from device.system.models.store import ModelStore, needed
-from device.system.workers.threads import start_timer
+from device.system.workers.threads import raise_priority, start_timer
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +91,7 @@ def _serve(args: argparse.Namespace, loaded: Loaded, hangups: _Hangups) -> bool:
 def run(args: argparse.Namespace, loaded: Loaded) -> int:
     settings, hangups = loaded.settings, _Hangups()
     limit_heap_growth()
-    priority.raise_own()
+    raise_priority()
     logs.set_up(settings.log.level, secrets(settings))
     logs.reserve_ready()
     if loaded.ignored:

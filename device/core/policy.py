@@ -1,5 +1,3 @@
-"""The numbers that the core decides by."""
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

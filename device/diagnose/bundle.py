@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from device import __version__
-from device.diagnose.doctor.checks import in_background
 from device.diagnose.machine import Machine
 from device.diagnose.scrub import Scrubber
 from device.diagnose.tracing import traces
@@ -24,6 +23,7 @@ from device.settings.reading import read_text, read_toml
 from device.settings.secrets import is_secret, masked, secrets, secrets_in
 from device.settings.walk import leaves
 from device.system.store.files import replacing
+from device.system.workers.threads import in_background
 
 VERSION = 1
 FOLDER = "earshot-bundle"

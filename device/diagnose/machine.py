@@ -1,5 +1,3 @@
-"""Facts about this machine. What cannot be read is empty, never an error."""
-
 import os
 import pwd
 import shutil
@@ -13,7 +11,7 @@ MOST_CHARACTERS = 1 << 16
 
 @dataclass(frozen=True)
 class Machine:
-    """Reads this machine's system files and runs its tools. Tests give it another root."""
+    """Reads this machine's system files and runs its tools. What cannot be read is empty, not an error."""
 
     root: Path = Path("/")
 

@@ -1,5 +1,3 @@
-"""Removing secrets from text that leaves the device."""
-
 import base64
 import json
 import re

@@ -1,5 +1,3 @@
-"""The manager's connection to the broker."""
-
 import os
 import threading
 import time

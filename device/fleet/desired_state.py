@@ -12,8 +12,8 @@ from device.fleet.folder import VERSION, Enrolled, FleetFolder, Register
 from device.fleet.inventory import FleetSpeaker
 from device.fleet.requests import RequestedChange
 from device.messages.errors import EarshotError, UsageError
-from device.messages.release_version import newer
 from device.settings.pushed import UNSIGNED
+from device.settings.versions import newer
 from device.settings.walk import by_section
 from device.system.crypto import seal, sealing_key, unseal
 from device.system.mqtt.messages import MAX_INCOMING_BYTES, UpdateArguments, Wanted, pack, topic

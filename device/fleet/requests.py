@@ -8,13 +8,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from device.messages.errors import UsageError
-from device.messages.release_version import version_order
 from device.settings.convert import Converter, as_settings, nearest, nested
 from device.settings.pushed import UNSIGNED, pushable, sealable
 from device.settings.reading import read_toml
 from device.settings.rules import violations
 from device.settings.schema import Settings
 from device.settings.secrets import mask
+from device.settings.versions import version_order
 from device.settings.walk import Tables, by_section, dotted, leaves, merged
 from device.system.mqtt.messages import UpdateArguments
 

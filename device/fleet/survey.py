@@ -1,5 +1,3 @@
-"""Fills the inventory from the broker's retained messages, and keeps it current."""
-
 from contextlib import suppress
 
 from device.fleet.connection import ManagerConnection
@@ -18,7 +16,7 @@ OVERFLOW = (
 
 
 class Survey:
-    """Subscribes to the fleet's topics, and feeds the inventory."""
+    """Fills the inventory from the broker's retained messages, and keeps it current."""
 
     def __init__(self, connection: ManagerConnection, folder: FleetFolder) -> None:
         self.connection, self.folder, self.inventory = connection, folder, Inventory()

@@ -1,5 +1,3 @@
-"""From frames to the events Onset, Voiced and Quiet, and when to reset the VAD."""
-
 from collections import deque
 from collections.abc import Callable
 

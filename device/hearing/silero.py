@@ -1,5 +1,3 @@
-"""Silero VAD: the probability of speech in each frame."""
-
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +11,7 @@ CONTEXT = 64
 
 
 class Silero:
-    """The Silero VAD model, with its recurrent state."""
+    """Silero VAD: the probability of speech in each frame."""
 
     def __init__(self, folder: Path) -> None:
         self._session = open_session(folder / "silero_vad.onnx")

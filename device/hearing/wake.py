@@ -1,5 +1,3 @@
-"""The wake word: a microWakeWord model on an endless stream."""
-
 import re
 from pathlib import Path
 from typing import Annotated

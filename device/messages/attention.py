@@ -39,10 +39,7 @@ class Ringing(Event, frozen=True):
 
 
 class FollowUp(Event, frozen=True):
-    """The reply that has just ended asked for an answer, or closed the conversation.
-
-    Only traces of the first release hold it: `Finished` now carries this.
-    """
+    """What `Finished.follow_up` says, as the first release's traces hold it."""
 
     wanted: bool
 

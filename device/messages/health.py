@@ -83,10 +83,7 @@ class Host(Struct, omit_defaults=True, gc=False):
 
 
 class Restarts(Struct, gc=False):
-    """Counts of restarts.
-
-    Over the life of the state directory. `last` is why the run before this one ended.
-    """
+    """Restarts over the life of the state directory. `last` is why the run before this one ended."""
 
     total: Count = 0
     last: str | None = None

@@ -1,5 +1,3 @@
-"""Announcements: texts that the speaker says without being asked a question."""
-
 import threading
 from collections.abc import Callable
 
@@ -23,7 +21,7 @@ def check_text(text: object) -> str:
 
 
 class Announcer:
-    """Queues texts from any thread, and tracks the outcome of each by following the core's commands."""
+    """Queues texts that nobody asked for by voice, from any thread, and tracks each one's outcome."""
 
     def __init__(self, faults: Faults, post: Post, new_number: Callable[[], int]) -> None:
         self._faults, self._post, self._new_number = faults, post, new_number

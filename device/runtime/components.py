@@ -1,11 +1,8 @@
-"""Builds the components of one speaker from its settings."""
-
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from device.actions import Source
-from device.actions.base import HouseholdHooks
+from device.actions.base import HouseholdHooks, Source
 from device.actions.household import Household
 from device.audio.aec.reference import EchoReference
 from device.audio.capture import Capture

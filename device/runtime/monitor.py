@@ -1,5 +1,3 @@
-"""The live meters and events that `earshot monitor` polls for."""
-
 import secrets
 import threading
 import time
@@ -31,7 +29,7 @@ FULL_SCALE, SILENCE_DB = 32768, -96.0
 
 
 class Monitor:
-    """Collects levels and events from the first poll until LEASE_S after the last, and else costs nothing."""
+    """The levels and events for `earshot monitor`. It costs nothing from LEASE_S after the last poll."""
 
     def __init__(self, components: Components, state: Callable[[], str]) -> None:
         self._components, self._present_state = components, state

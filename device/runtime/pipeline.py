@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from device.actions import Source
+from device.actions.base import Source
 from device.core.conversation import Conversation
 from device.core.policy import Policy
 from device.messages.attention import Hush

@@ -7,7 +7,7 @@ from datetime import datetime
 from math import inf
 from pathlib import Path
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.schedule.store import ScheduleStore
 from device.audio.capture import Capture
 from device.audio.mixer import Mixer, gain_of
@@ -15,7 +15,7 @@ from device.backends.base import Backend
 from device.messages.attention import Ringing
 from device.messages.base import Post
 from device.messages.errors import EarshotError
-from device.settings.hours import within
+from device.settings.rules import within
 from device.settings.schema import AudioSettings
 from device.system.store.state import MUTED_BY, StateFile
 

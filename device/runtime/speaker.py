@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.management import ActionRequest, Announcement, Document, Ongoing
 from device.audio.card import Card
 from device.messages.attention import Pressed

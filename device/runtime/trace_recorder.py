@@ -1,5 +1,3 @@
-"""Recording the traces that `earshot turns` and `earshot replay` read."""
-
 import logging
 import queue
 import threading

@@ -1,5 +1,3 @@
-"""What is known of a finished turn."""
-
 from dataclasses import dataclass, field
 from typing import Any
 

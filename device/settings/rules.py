@@ -6,7 +6,6 @@ from datetime import time
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from device.settings.hours import within
 from device.settings.providers import HTTP, row_of
 from device.settings.schema import MqttSettings, ServiceSettings, Settings
 from device.settings.secrets import mask_url
@@ -17,6 +16,7 @@ HEADER_KEYS = ("api_key", "app_id", "resource_id")
 MAX_HEADER_CHARS = 8192
 MAX_TOPIC_LEVEL_CHARS = 64
 MAX_NAME_CHARS = 200  # it goes into every health report, and needs no signature
+_SPAN = re.compile(r"(\d\d?)[:.](\d\d) *(?:-|–|to) *(\d\d?)[:.](\d\d)")
 
 
 class RuleViolation(NamedTuple):
@@ -118,3 +118,14 @@ def violations(settings: Settings) -> Iterator[RuleViolation]:
     for prefix, table in tables(settings):
         if isinstance(table, ServiceSettings):
             yield from _service(prefix, table)
+
+
+def within(span: str, moment: time) -> bool:
+    """Whether the moment is in a span of the day such as 22:00-07:00. Raises ValueError for a bad span."""
+    if not span:
+        return False
+    if not (found := _SPAN.fullmatch(span.strip())):
+        raise ValueError(span)
+    a, b, c, d = map(int, found.groups())
+    start, end = time(a, b), time(0 if (c, d) == (24, 0) else c, d)
+    return start <= moment < end if start <= end else not end <= moment < start

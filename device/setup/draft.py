@@ -1,5 +1,3 @@
-"""Changes to a settings file, tried out before they are saved. Its comments and order stay."""
-
 import json
 import os
 import tempfile
@@ -28,7 +26,7 @@ def _spelling(table: Mapping[str, Any], name: str) -> str:
 
 
 class Draft:
-    """Unsaved changes, by "section.key". Each use lays them over the file as it then is."""
+    """Unsaved changes to a settings file, by "section.key". Saving keeps its comments and order."""
 
     def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
         if os.path.exists(path) and not os.path.isfile(path):

@@ -1,5 +1,3 @@
-"""Joins separately made pieces of speech, each of which comes with silence of its own."""
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -22,7 +20,7 @@ def _pause_s(text: str) -> float:
 
 
 class Crossfader:
-    """Joins clauses by overlapping only their quiet ends, so no speech is delayed."""
+    """Joins separately made clauses by overlapping only their quiet ends, so no speech is delayed."""
 
     def __init__(self, crossfade_ms: int) -> None:
         self._fade_s = crossfade_ms / 1000

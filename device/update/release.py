@@ -14,7 +14,7 @@ from msgspec import Meta
 
 from device.messages.bounds import check_nesting
 from device.messages.errors import EarshotError
-from device.messages.release_version import VERSION_PATTERN, version_order
+from device.settings.versions import VERSION_PATTERN, version_order
 from device.system.crypto import Signed, Untrusted, sign, verify
 from device.update.layout import UpdateRecord
 

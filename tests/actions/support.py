@@ -7,8 +7,7 @@ from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
-from device.actions import Source
-from device.actions.base import HouseholdHooks
+from device.actions.base import HouseholdHooks, Source
 from device.actions.household import Household
 from device.actions.schedule.entries import Now
 from device.settings.schema import DeviceSettings, Settings

@@ -3,8 +3,9 @@ from datetime import datetime
 
 import pytest
 
-from device.actions import ActionContext, ActionRegistry, Source
+from device.actions.base import ActionContext, Source
 from device.actions.dialogue import Question
+from device.actions.registry import ActionRegistry
 from device.messages.errors import EarshotError
 
 

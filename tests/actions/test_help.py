@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.schedule.entries import system_now
 from device.api.mqtt.link import MqttLink, Subscription
 from device.messages.errors import UsageError

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.household import turned_off
 from device.messages.errors import UsageError
 from device.settings.schema import MemorySettings

@@ -5,8 +5,8 @@ from unittest.mock import Mock, call
 
 import pytest
 
-from device.actions import Source, registry
-from device.actions.base import Arguments
+from device.actions import registry
+from device.actions.base import Arguments, Source
 from device.actions.management import ActionRequest, Announcement, CommandRefused
 from device.actions.registry import Action, actions_for, all_actions
 from device.messages.errors import UsageError

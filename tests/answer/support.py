@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from device.actions import ActionContext, ActionRegistry
+from device.actions.base import ActionContext
+from device.actions.registry import ActionRegistry
 from device.answer.build import answerer_for
 from device.answer.intents.grammar import Grammar, Match
 from device.answer.stream import Clause, Marker, ToolRequest

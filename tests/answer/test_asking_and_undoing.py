@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.undo import JUST_NOW_S, UNDO_WITHIN_S, UndoLog
 from tests.actions.support import House
 from tools.emulators import Call, Reply

@@ -2,9 +2,8 @@
 
 import pytest
 
-from device.actions import Source
 from device.actions import registry as table
-from device.actions.base import Arguments
+from device.actions.base import Arguments, Source
 from device.actions.registry import Action
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP
 from device.locales import get_locale

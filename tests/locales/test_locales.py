@@ -11,7 +11,7 @@ from typing import get_args
 import pytest
 
 import device
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.registry import actions_for
 from device.answer.intents.grammar import NEVER_MIND, REPEAT, STOP
 from device.answer.intents.templates import Intent

@@ -8,7 +8,7 @@ import pytest
 from gpiozero import Device
 from gpiozero.pins.mock import MockFactory, MockPWMPin
 
-from device.actions import Source
+from device.actions.base import Source
 from device.api.buttons import buttons_for
 from device.audio.virtual import VirtualCard
 from device.messages.errors import EarshotError

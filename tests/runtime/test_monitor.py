@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from device.actions import Source
+from device.actions.base import Source
 from device.runtime.simulation import Simulation
 from device.system.control import request
 from tests.support.daemon import EARSHOT, Daemon, flags, through

@@ -22,7 +22,7 @@ from unittest.mock import Mock
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.household import Household
 from device.answer.intents.grammar import Grammar
 from device.audio.mixer import gain_of

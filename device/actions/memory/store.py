@@ -1,5 +1,3 @@
-"""What the device knows about its household: a short profile, and facts found by their words."""
-
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from sqlite3 import Connection
@@ -23,7 +21,7 @@ MOST_FORGOTTEN = 3
 
 
 class MemoryStore:
-    """The profile and the facts, in SQLite. If the disk fails, writes raise `Unavailable`."""
+    """A profile and searchable facts, in SQLite. If the disk fails, writes raise `Unavailable`."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._locale = settings.memory, get_locale(settings.device.language)

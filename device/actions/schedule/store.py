@@ -1,5 +1,3 @@
-"""The stored schedule."""
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,5 +1,3 @@
-"""The places in a sentence that hold a value for the action."""
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,5 +1,3 @@
-"""An LLM's answer: its words, its tool calls, and handing over to the strong model."""
-
 import json
 import re
 from collections.abc import Generator, Iterator, Sequence
@@ -53,7 +51,7 @@ class _Outcome(NamedTuple):
 
 
 class LlmResponder:
-    """Answers with one LLM, and runs the tools that it calls."""
+    """An LLM's answer: its words, its tool calls, and handing over to the strong model."""
 
     def __init__(
         self,

@@ -1,9 +1,7 @@
-"""The device's own actions as tools."""
-
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +12,7 @@ from device.answer.tools.base import Tool, ToolResult, tool_wait
 from device.locales import get_locale
 from device.messages.errors import EarshotError
 from device.settings.schema import Settings
-from device.system.workers.threads import Cancel, start_thread
+from device.system.workers.threads import Cancel, in_background
 
 log = logging.getLogger(__name__)
 
@@ -43,20 +41,11 @@ class ActionTools:
         return replace(result, final=True) if final else result
 
     def run(self, name: str, action: Callable[[], str], source: Source) -> ToolResult:
-        done: Future[str] = Future()
-
-        def work() -> None:
-            try:
-                done.set_result(action())
-            except Exception as error:
-                done.set_exception(error)
-            finally:
-                self._slots.release()
-
         if not self._slots.acquire(blocking=False):
             log.warning("An action was not run, because %d earlier ones hang.", MOST_RUNNING)
             return self.failure("the device is busy.", final=True)
-        start_thread("action", work, critical=False)
+        done = in_background(action, "action")
+        done.add_done_callback(lambda _: self._slots.release())
         if not wait([done], self._wait_s).done:
             log.warning("An action took over %g s. See llm.tool_timeout_s.", self._wait_s)
             which = "unconfirmed" if self._actions.has_effect(name) else "timed_out"

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from device import __version__
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.management import Document, Ongoing, unsigned
 from device.actions.registry import actions_for, parse_arguments
 from device.api.mqtt.commands import CommandRunner
@@ -24,9 +24,9 @@ from device.api.mqtt.link import MqttLink, Subscription
 from device.messages.bounds import RateLimit
 from device.messages.errors import EarshotError
 from device.messages.health import UpdateState
-from device.messages.release_version import newer
 from device.runtime.speaker import Speaker
 from device.settings.schema import Settings
+from device.settings.versions import newer
 from device.system.crypto import trusted_keys
 from device.system.mqtt import messages
 from device.system.mqtt.messages import SCHEMA, Claim, CommandMessage, Configure, UpdateArguments, Wanted

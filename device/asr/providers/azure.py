@@ -1,5 +1,3 @@
-"""Azure Speech's streaming recogniser. One connection carries one turn of its protocol."""
-
 import uuid
 from typing import Annotated
 from urllib.parse import parse_qsl, urlencode
@@ -99,7 +97,7 @@ class _AzureStream(SocketStream):
 
 
 class AzureRecogniser(Recogniser):
-    """Azure Speech, over a WebSocket."""
+    """Azure Speech's streaming recogniser. One connection carries one turn of its protocol."""
 
     def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
         self.capabilities = Capabilities(

@@ -1,5 +1,3 @@
-"""Any server that takes a file at OpenAI's /audio/transcriptions."""
-
 import time
 import uuid
 from urllib.parse import urlsplit
@@ -55,7 +53,7 @@ class _Upload(BatchStream):
 
 
 class OpenAiRecogniser(Recogniser):
-    """Uploads the utterance as a WAV file at each flush."""
+    """Uploads the utterance to an OpenAI-compatible /audio/transcriptions at each flush."""
 
     def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
         self._endpoint = config.endpoint("The recogniser", "http", URL)

@@ -1,5 +1,3 @@
-"""A transcription session of OpenAI's Realtime API. Each flush commits one item of audio."""
-
 import threading
 import time
 from collections import deque
@@ -137,7 +135,7 @@ class _RealtimeStream(SocketStream):
 
 
 class RealtimeRecogniser(Recogniser):
-    """OpenAI's Realtime API, over a WebSocket."""
+    """A transcription session of OpenAI's Realtime API. Each flush commits one item of audio."""
 
     def __init__(self, config: ProviderConfig[AsrProvider]) -> None:
         self._endpoint = config.endpoint("OpenAI Realtime", "ws", URL)

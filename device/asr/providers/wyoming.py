@@ -1,5 +1,3 @@
-"""A Wyoming recogniser, such as wyoming-faster-whisper. One connection gives one transcript."""
-
 import time
 from contextlib import closing
 
@@ -68,7 +66,7 @@ class _WyomingStream(BatchStream):
 
 
 class WyomingRecogniser(Recogniser):
-    """A Wyoming server, over TCP."""
+    """A Wyoming recogniser, such as wyoming-faster-whisper. One connection gives one transcript."""
 
     # A flush is free, but a needless request holds up the one after it.
     capabilities = batch_capabilities(flush_after_ms=200)

@@ -1,5 +1,3 @@
-"""A linear model of the echo path: a partitioned-block frequency-domain Kalman filter."""
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +26,7 @@ def _power(spectrum: NDArray[np.complex64]) -> Floats:
 
 
 class AdaptiveFilter:
-    """Predicts the echo of each block of the reference, and learns from the error.
+    """A linear model of the echo path: a partitioned-block frequency-domain Kalman filter.
 
     The main filter slows down as the error grows, so a person who talks over the echo does not disturb it.
     A changed path looks the same to it, so a shadow filter always learns fast, and replaces it when better.

@@ -1,5 +1,3 @@
-"""Carries out the core's commands to the recogniser."""
-
 import logging
 import threading
 from functools import partial

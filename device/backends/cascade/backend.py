@@ -1,7 +1,5 @@
-"""Builds the cascade's stages, and routes the core's commands to them."""
-
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from pathlib import Path
 
 from device.answer.build import answerer_for
@@ -18,7 +16,7 @@ from device.messages.replying import Part
 from device.settings.schema import Settings
 from device.system.models.prefetch import prefetch_fallbacks
 from device.system.models.store import ModelStore, for_fallbacks
-from device.system.workers.threads import Cancel, start_thread
+from device.system.workers.threads import Cancel, in_background, start_thread
 from device.tts.phrase_cache import CachedVoice, PhraseCache
 from device.tts.providers.espeak import EspeakVoice
 from device.tts.registry import voice_with_fallbacks
@@ -52,11 +50,13 @@ class Cascade(Backend):
 
     def start(self, hear: bool) -> None:
         self._replies.warm()
-        with ThreadPoolExecutor(1) as pool:
-            voice = pool.submit(self._router.start)
+        voice = in_background(self._router.start)
+        try:
             if hear:
                 self._asr.start()
-            voice.result()
+        finally:
+            wait([voice])  # so that `close` finds its child process
+        voice.result()
 
     def prefetch(self, idle: Callable[[], bool]) -> None:
         """Synthesise the fixed phrases, and download the fallbacks' models."""

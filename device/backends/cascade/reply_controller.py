@@ -1,5 +1,3 @@
-"""Carries out the core's commands about replies."""
-
 import contextlib
 from collections.abc import Iterator
 

@@ -1,5 +1,3 @@
-"""Makes one reply on two threads: "think" reads the answer's stream, and "speak" writes its audio."""
-
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -33,7 +31,7 @@ FILLER_UNDER_S = 2.0  # with more audio buffered, nobody notices that a voice is
 
 
 class ReplyTask:
-    """Turns a stream of text into audio on a track, and posts its progress to the core.
+    """Makes one reply on two threads: "think" reads the answer's stream, and "speak" writes its audio.
 
     `filler` is a fixed phrase to play while a fallback voice loads in the middle of the reply.
     """

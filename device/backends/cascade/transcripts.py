@@ -1,5 +1,3 @@
-"""Turns transcripts into the facts that the core decides by."""
-
 from collections.abc import Callable
 
 from device.actions.household import turned_off

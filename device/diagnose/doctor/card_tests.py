@@ -1,5 +1,3 @@
-"""The doctor's work on the sound card: in the daemon, or in a child process if no daemon runs."""
-
 import os
 import threading
 import time

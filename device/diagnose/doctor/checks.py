@@ -13,7 +13,7 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from device.messages.errors import EarshotError, ServiceError
-from device.system.workers.threads import start_thread
+from device.system.workers.threads import in_background
 
 log = logging.getLogger(__name__)
 
@@ -64,20 +64,6 @@ def attempt(name: str, probe: Probe) -> Check:
         log.debug("The check %s broke", name, exc_info=True)
         cause = f"The check itself broke ({type(error).__name__}: {str(error)[:200]})."
         return Check(name, "fail", cause, "Send the archive from `earshot bundle` to support.", "broken")
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Runs on a daemon thread. An executor's thread would keep the process alive if it hung."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    start_thread("doctor", run, critical=False)
-    return future
 
 
 def once(work: Callable[[], T]) -> Callable[[], T]:

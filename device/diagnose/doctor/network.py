@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import device
-from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn, in_background, once
+from device.diagnose.doctor.checks import Fail, Probe, Skip, Warn, once
 from device.diagnose.machine import Machine
 from device.messages.errors import ServiceError, UsageError
 from device.settings.providers import STAGES, row_of
@@ -24,7 +24,7 @@ from device.settings.schema import Settings
 from device.settings.walk import sections
 from device.system.net.connect import Connection, open_connection
 from device.system.net.endpoint import Endpoint
-from device.system.workers.threads import Cancel
+from device.system.workers.threads import Cancel, in_background
 
 CONNECT_S, TRIPS_S, TRIPS = 5.0, 4.0, 3
 SLOW_MS = 300  # a turn waits for about three trips

@@ -13,7 +13,7 @@ from device.audio.capture import Capture
 from device.audio.convert import Floats
 from device.backends.cascade import MOONSHINE_CHILD
 from device.diagnose.doctor.card_tests import LISTEN
-from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, in_background
+from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt
 from device.diagnose.doctor.recording import MOST_CLIPPED, Channel, Recording, clipping, wrong_channel
 from device.diagnose.doctor.services import check_service
 from device.hearing.detector import SpeechDetector
@@ -24,6 +24,7 @@ from device.messages.errors import EarshotError, ProbeResult
 from device.messages.listening import Voiced
 from device.settings.schema import Settings
 from device.system.models.store import VAD, ModelStore
+from device.system.workers.threads import in_background
 
 PAUSE_S, MARGIN_S = 1.2, 0.4  # the pause that ends the phrase, and what is kept on either side
 RISE_DB, AUDIBLE_DB, FAINT_DB = 8, -65, -48

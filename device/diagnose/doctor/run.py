@@ -12,7 +12,7 @@ import msgspec
 
 from device.diagnose.doctor import checks, host
 from device.diagnose.doctor.card_tests import CardTests, Document
-from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, in_background, once
+from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, once
 from device.diagnose.doctor.network import NetworkChecks
 from device.diagnose.doctor.services import fallback_voice, service_probes
 from device.diagnose.doctor.sound import SoundChecks
@@ -26,6 +26,7 @@ from device.settings.secrets import secrets
 from device.settings.walk import leaves
 from device.system.board.panel import Buttons, Panel
 from device.system.control import NoDaemon, request
+from device.system.workers.threads import in_background
 from device.system.workers.worker import Worker
 
 STATUS_S, CARD_S = 4.0, 10.0

@@ -1,5 +1,3 @@
-"""The doctor's checks of the sound card."""
-
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,12 +6,13 @@ from pathlib import Path
 
 from device.diagnose.doctor import cards
 from device.diagnose.doctor.card_tests import LISTEN, LONGEST_LISTEN_S, Document
-from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, in_background, once
+from device.diagnose.doctor.checks import Check, Fail, Probe, Skip, Warn, attempt, once
 from device.diagnose.doctor.loopback import LOOPBACK
 from device.diagnose.doctor.recording import Channel, check_signal, muted
 from device.diagnose.machine import Machine
 from device.locales import get_locale
 from device.settings.schema import Settings
+from device.system.workers.threads import in_background
 
 Ask = Callable[[str, Document], Document]  # reaches `CardTests.answer`
 RECOGNISER_S = 3.0  # of the time left, this much is reserved for recognition

@@ -1,5 +1,3 @@
-"""Where traces are kept."""
-
 import errno
 import logging
 import os

@@ -23,7 +23,7 @@ from device.fleet.rollout.regression import (
 from device.fleet.survey import Survey
 from device.messages.errors import EarshotError, UsageError
 from device.messages.health import Health
-from device.messages.release_version import newer
+from device.settings.versions import newer
 from device.system.mqtt.messages import UpdateArguments
 
 WAITING, DONE, FAILED = "waiting", "done", "failed"

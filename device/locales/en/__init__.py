@@ -1,5 +1,3 @@
-"""English."""
-
 import re
 from collections.abc import Sequence
 from datetime import date

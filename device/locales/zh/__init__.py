@@ -1,5 +1,3 @@
-"""Chinese."""
-
 import re
 from bisect import bisect
 from collections.abc import Sequence

@@ -1,5 +1,3 @@
-"""The health document."""
-
 import threading
 import time
 from pathlib import Path

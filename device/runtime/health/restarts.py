@@ -1,5 +1,3 @@
-"""How often the daemon has restarted, and why."""
-
 import os
 from contextlib import suppress
 from pathlib import Path

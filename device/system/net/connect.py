@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from device.messages.errors import Fault, ServiceError
 from device.system.net.endpoint import Endpoint
 from device.system.net.proxy import Proxy, tls_context
-from device.system.workers.threads import Cancel, start_thread
+from device.system.workers.threads import Cancel, in_background
 
 T = TypeVar("T")
 UNSENT_BYTES = 16_384  # with more, a peer that has stopped reading goes unnoticed for over a minute
@@ -221,8 +221,7 @@ def _resolve(host: str, port: int, deadline: float, cancel: Cancel) -> Addresses
         return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     with _lookups_lock:
         if (lookup := _lookups.get((host, port))) is None:
-            lookup = _lookups[host, port] = Future()
-            start_thread("resolve", _look_up, host, port, lookup)
+            lookup = _lookups[host, port] = in_background(lambda: _look_up(host, port), "resolve")
     woken = threading.Event()
     lookup.add_done_callback(lambda _: woken.set())
     with cancel.hook(woken.set):
@@ -232,14 +231,9 @@ def _resolve(host: str, port: int, deadline: float, cancel: Cancel) -> Addresses
     return lookup.result()
 
 
-def _look_up(host: str, port: int, lookup: Future[Addresses]) -> None:
+def _look_up(host: str, port: int) -> Addresses:
     try:
-        try:
-            addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        finally:
-            with _lookups_lock:
-                del _lookups[host, port]
-    except OSError as error:
-        lookup.set_exception(error)
-    else:
-        lookup.set_result(addresses)
+        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    finally:
+        with _lookups_lock:
+            del _lookups[host, port]

@@ -12,14 +12,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from device.settings.versions import is_later
-from device.system.store.files import (
-    as_service,
-    discard_drafts,
-    lock_within,
-    opened_folder,
-    replacing,
-    sync_folder,
-)
+from device.system.store import files
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +34,17 @@ class PrivateFolder:
     @contextmanager
     def locked(self, create: bool) -> Iterator[None]:
         """Keeps out other threads and processes. A disk that fails shows later, in the write itself."""
-        with self._lock, as_service(self.path), ExitStack() as stack:
+        with self._lock, files.as_service(self.path), ExitStack() as stack:
             with suppress(OSError):
                 if create and not self.path.exists():
                     self.path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
                     self.path.mkdir(mode=0o700, exist_ok=True)
                     self.hand_over(self.path)
-                    sync_folder(self.path.parent)
+                    files.sync_folder(self.path.parent)
                 # Without the lock it goes on: a frozen process must not keep an alarm from ringing.
-                lock_within(stack.enter_context(opened_folder(self.path)), LOCK_TIMEOUT_S, poll_s=0.005)
+                files.lock_within(
+                    stack.enter_context(files.opened_folder(self.path)), LOCK_TIMEOUT_S, poll_s=0.005
+                )
             yield
 
     def hand_over(self, path: Path) -> None:
@@ -70,14 +65,11 @@ class PrivateFolder:
         if self.path.exists():
             for path in list(self.path.iterdir()):
                 path.unlink()
-            sync_folder(self.path)
+            files.sync_folder(self.path)
 
 
 class Document(Generic[T]):
-    """A versioned JSON file.
-
-    If the disk fails or has a later release's file, the value lives on in memory and `saved` is False.
-    """
+    """A versioned JSON file. If it cannot be written, the value stays in memory and `saved` is False."""
 
     def __init__(self, folder: Path, kind: type[T]) -> None:
         self._folder, self._path, self._kind = PrivateFolder(folder), folder / f"{folder.name}.json", kind
@@ -131,8 +123,8 @@ class Document(Generic[T]):
         try:
             if self._protected:
                 raise OSError(errno.ENOTSUP, self._protected)
-            discard_drafts(self._folder.path)
-            with replacing(self._path, 0o600) as file:
+            files.discard_drafts(self._folder.path)
+            with files.replacing(self._path, 0o600) as file:
                 file.write(data)
             self._on_disk, self.saved = data, True
             self._folder.hand_over(self._path)

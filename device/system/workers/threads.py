@@ -2,19 +2,23 @@
 
 import ctypes
 import itertools
+import os
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import ClassVar, TypeVarTuple
+from typing import ClassVar, TypeVar, TypeVarTuple
 
 from device.messages.errors import Cancelled
 
 RESTART_AFTER_S = 0.1
+DAEMON_NICENESS, CALLBACK_NICENESS = -10, -11  # audio callbacks wait for any thread that holds the GIL
 
+T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 
@@ -34,6 +38,26 @@ def start_thread(name: str, work: Callable[[*Ts], object], *args: *Ts, critical:
     thread = Thread(name, partial(work, *args), critical=critical)
     thread.start()
     return thread
+
+
+def in_background(work: Callable[[], T], name: str = "background") -> Future[T]:
+    """The work's result or error, as a future. An executor's thread would delay the exit if it hung."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    start_thread(name, run, critical=False)
+    return future
+
+
+def raise_priority(niceness: int = DAEMON_NICENESS) -> None:
+    """Of this thread, and those that it starts from now on. The systemd unit permits it."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), niceness)
 
 
 def start_timer(delay_s: float, work: Callable[[], object]) -> threading.Timer:

@@ -1,5 +1,3 @@
-"""espeak-ng: a plain voice that needs no model, network or resident memory. The last resort."""
-
 from collections.abc import Iterator
 
 from device.audio import espeak
@@ -9,7 +7,7 @@ from device.tts.base import AudioChunk, Voice, letters
 
 
 class EspeakVoice(Voice):
-    """Runs espeak-ng for each clause."""
+    """espeak-ng: a plain voice that needs no model, network or resident memory. The last resort."""
 
     local = True
 

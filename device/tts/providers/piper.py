@@ -1,5 +1,3 @@
-"""The voice that needs no account: Piper in a child process."""
-
 import json
 import re
 from collections.abc import Iterator
@@ -41,7 +39,7 @@ def _language(config_file: Path) -> Language | None:
 
 
 class PiperVoice(Voice):
-    """One Piper model, kept loaded."""
+    """The voice that needs no account: Piper in a child process."""
 
     local = True
 

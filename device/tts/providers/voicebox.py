@@ -1,5 +1,3 @@
-"""Voicebox, which makes a whole clause before it sends any of it."""
-
 from typing import Any
 
 from device.messages.errors import UsageError
@@ -14,7 +12,7 @@ _SIZES = ("0.6B", "1.7B", "1B", "3B")
 
 
 class VoiceboxVoice(HttpVoice):
-    """A Voicebox server, over HTTP."""
+    """Voicebox, which makes a whole clause before it sends any of it."""
 
     route = "/generate/stream"
 

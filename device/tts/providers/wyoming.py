@@ -1,5 +1,3 @@
-"""A Wyoming server's voice. Each clause is a plain `synthesize`, which every version understands."""
-
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +18,7 @@ _FIGURE = re.compile(r"[0-9¼-¾]|\b[IVX]{2,}\b")
 
 
 class WyomingVoice(SocketVoice[WyomingConnection]):
-    """A Wyoming server, over TCP."""
+    """A Wyoming server's voice. Each clause is a plain `synthesize`, which every version understands."""
 
     def __init__(self, config: ProviderConfig[TtsProvider]) -> None:
         settings = config.settings

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from device.actions import Source
+from device.actions.base import Source
 from device.actions.management import CommandRefused
 from device.actions.registry import Action
 from device.api.mqtt import commands as module

@@ -1,5 +1,3 @@
-"""What the recogniser and the voice on OpenAI's Realtime API share: the meaning of errors."""
-
 import msgspec
 
 from device.messages.errors import Fault, ServiceError
@@ -15,7 +13,7 @@ FAULTS = {  # by code, or else by type
 
 
 class RealtimeError(msgspec.Struct):
-    """The `error` object of a server's event."""
+    """The `error` object of an event of OpenAI's Realtime API."""
 
     type: str | None = None
     code: str | None = None
