@@ -121,12 +121,12 @@ def settled(disk, fault):
 
 TRY_TO_CHANGE = """
 import pathlib, sys
-from device.api.mqtt.pushed_settings import Pushes
+from device.api.mqtt.pushed_settings import PushedSettings
 from device.messages.errors import EarshotError
 from device.setup.draft import Draft
 from tests.actions.support import House
 folder, word = pathlib.Path(sys.argv[1]), sys.argv[2]
-house, pushes, draft = House(folder), Pushes(folder), Draft(folder / "config.toml", [])
+house, pushes, draft = House(folder), PushedSettings(folder), Draft(folder / "config.toml", [])
 print(house.do("remember", text=f"{word} cat").split(",")[0], *house.it.memory.recall("cat"))
 draft.change({"device.name": word})
 values = pushes.after({"device.name": word}, False, True)

@@ -86,8 +86,8 @@ def test_a_good_update_lands_and_a_broken_one_rolls_back(defaults):
         (first,) = speaker.releases()
         good = build("900.0.0", old_key, "--trust", new_key)
         # This one runs, and saves what it is told, but never calls itself well.
-        health = share / "source/device/runtime/health.py"
-        stalled = 'Health.problems = lambda self, real=Health.problems: [*real(self), ("stalled", "Sick.")]'
+        health = share / "source/device/runtime/speaker.py"
+        stalled = 'Speaker.problems = lambda self, real=Speaker.problems: [*real(self), ("stalled", "Sick.")]'
         health.write_text(f"{health.read_text()}\n{stalled}\n")
         sick = build("901.0.0", new_key)
         # This one dies as it starts.

@@ -21,7 +21,7 @@ def watched():
 
         def look():
             while not over.wait(0.1):
-                worker.look(5)
+                worker.check(5)
 
         threading.Thread(target=look, daemon=True).start()
         yield worker
