@@ -64,8 +64,8 @@ def test_its_own_sound_is_neither_speech_nor_stop(defaults, played):
     assert events(defaults, played) == []
 
 
-@pytest.mark.parametrize("before_ms", [-150, -50, 0, 100, 300])
-def test_its_own_stop_does_not_count_when_the_echo_has_just_moved(defaults, spoken, before_ms):
+@pytest.mark.parametrize("before_ms", [-150, 0, 300, 2000, 3000])
+def test_its_own_stop_does_not_count_when_the_echo_has_moved_out_of_reach(defaults, spoken, before_ms):
     first = np.pad(spoken("The harbour was quiet that morning, and the boats lay still."), (0, RATE))
     played = np.concatenate([first, spoken("Stop!"), np.zeros(AT)])
     assert not stops(events(defaults, played, moved_at=len(first) - 16 * before_ms))

@@ -226,6 +226,7 @@ def alone(scene: Scene) -> Figures:
                 [*EARSHOT, "listen", f"--set=device.state_dir={scene.state}"], capture_output=True, check=True
             )
             scene.start_reply(number)
+            scene.tools.until(lambda number=number: len(turns_of(scene.room)) > number, 60)
             scene.settle()
         turns, log = turns_of(scene.room), scene.room.log.read_text()
         cpu = (scene.room.usage["cpu_s"] - began[0]) / (time.monotonic() - began[1])
