@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from device.audio.capture import Capture
 from device.audio.ring_buffer import Samples
-from device.hearing.barge_in import LIKELY, BargeIn, StopSpotter
+from device.hearing.barge_in import BargeIn, StopSpotter
 from device.hearing.detector import NEAR_EXIT, SpeechDetector
 from device.hearing.silero import FRAME, Silero
 from device.messages.base import Post
@@ -102,7 +102,7 @@ class CaptureThread:
         near, stop = self._barge_in.scores(end) if echoing or self.stoppable else (0.0, 0.0)
         if near >= NEAR_EXIT and not self.detector.speaking and echo.leaks(end):
             near, stop = 0.0, 0.0 if self._just_said("stop") else stop
-        if echo.misaligned(end) and (stop < LIKELY or self._just_said("stop")):
+        if echo.misaligned(end) and self._just_said("stop"):
             stop = 0.0
         if event := self.detector.feed(frame, near if echoing else None):
             self._post(event)
