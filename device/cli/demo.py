@@ -32,9 +32,9 @@ def run(args: argparse.Namespace, loaded: Loaded) -> int:
     turns = []
     with tempfile.TemporaryDirectory(prefix="earshot-") as scratch:
         settings = replace(settings, device=replace(settings.device, state_dir=scratch))
-        with Simulation(settings) as rehearsal:
+        with Simulation(settings) as simulation:
             for text, clip in clips.items():
-                turns.append(turn := rehearsal.speak(clip))
+                turns.append(turn := simulation.speak(clip))
                 ms = turn.report.timings_ms
                 rows = [("said", text), ("heard", turn.heard), ("reply", turn.reply or "-")]
                 if turn.error:

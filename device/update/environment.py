@@ -56,9 +56,9 @@ def _run(what: str, work: Path, *argv: str | Path) -> str:
 def _keep_system_links(old: Path, new: Path) -> None:
     """The installer links in a system package where there is no wheel, as for lgpio on Python 3.13."""
     for link in old.glob("lib/python3.*/site-packages/*"):
-        twin = new / link.relative_to(old)
-        if link.is_symlink() and link.readlink().parent == SYSTEM_PACKAGES and not twin.exists():
-            twin.symlink_to(link.readlink())
+        copy = new / link.relative_to(old)
+        if link.is_symlink() and link.readlink().parent == SYSTEM_PACKAGES and not copy.exists():
+            copy.symlink_to(link.readlink())
 
 
 def build(wheels: list[Path], target: Path, old: Path, work: Path) -> None:

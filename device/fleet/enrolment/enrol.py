@@ -152,8 +152,8 @@ def _completed(row: CsvRow, old: Enrolled, columns: Collection[str]) -> CsvRow:
         if f"{section}.provider" in columns and provider != table.get("provider"):
             replaced += [f"{section}.{key}" for key in OF_A_PROVIDER]
     for section, table in row.settings.items():  # a secret and the file that holds one exclude each other
-        twins = (key.removesuffix("_file") if key.endswith("_file") else f"{key}_file" for key in table)
-        replaced += [f"{section}.{key}" for key in twins]
+        pairs = (key.removesuffix("_file") if key.endswith("_file") else f"{key}_file" for key in table)
+        replaced += [f"{section}.{key}" for key in pairs]
     settings = merged(without(old.settings, replaced), row.settings)
     if settings not in (row.settings, old.settings):
         try:
