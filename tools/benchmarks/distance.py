@@ -30,7 +30,7 @@ from device.runtime.render import render
 from device.settings.load import load
 from device.tts.registry import voice_for
 from tools.benchmarks.commands import rows
-from tools.benchmarks.room import EARSHOT, Figures, Rig, turns_of
+from tools.benchmarks.room import EARSHOT, Figures, Rig, add_daemon_options, turns_of
 from tools.benchmarks.wake import word_end
 
 T = TypeVar("T")
@@ -320,9 +320,7 @@ def main() -> None:
     )
     parser.add_argument("--tuning", action="store_true", help="the other half of the speakers")
     parser.add_argument("--turns", type=int, default=40, help="for `alone`")
-    parser.add_argument("--earshot", help="another release's `earshot` command, to compare with")
-    parser.add_argument("--set", action="append", default=[])
-    parser.add_argument("--log", type=Path, help="keep the daemon's log")
+    add_daemon_options(parser)
     args = parser.parse_args()
     print(json.dumps(SCENARIOS[args.scenario](Scene(args))))
 

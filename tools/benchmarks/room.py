@@ -189,15 +189,20 @@ SCENARIOS: dict[str, Callable[[Rig], Figures]] = {
 }
 
 
+def add_daemon_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `Rig.daemon` reads."""
+    parser.add_argument("--earshot", help="another release's `earshot` command, to compare with")
+    parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--log", type=Path, help="keep the daemon's log")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rig", type=Path)
     parser.add_argument("scenario", choices=SCENARIOS)
     parser.add_argument("--turns", type=int, default=20)
     parser.add_argument("--asr", choices=("scripted", "local"), default="scripted")
-    parser.add_argument("--earshot", help="another release's `earshot` command, to compare with")
-    parser.add_argument("--set", action="append", default=[])
-    parser.add_argument("--log", type=Path, help="keep the daemon's log")
+    add_daemon_options(parser)
     args = parser.parse_args()
     print(json.dumps(SCENARIOS[args.scenario](Rig(args))))
 

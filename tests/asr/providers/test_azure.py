@@ -16,6 +16,13 @@ def server():
         yield cloud.azure
 
 
+def assert_speech_fails(server, fault):
+    config = ProviderConfig(AsrSettings(url=server.url), "en", NetworkSettings(), "asr")
+    with closing(AzureRecogniser(config).open()) as stream, fails(fault):
+        send(stream, speech(300))
+        read_until(stream, bool)
+
+
 @pytest.mark.parametrize(
     ("region", "domain"),
     [("westeurope", "microsoft.com"), ("chinaeast2", "azure.cn"), ("usgovvirginia", "azure.us")],
@@ -61,16 +68,7 @@ def test_a_bare_host_gets_the_path_and_the_owners_language_wins(server, query, l
 )
 def test_closes_are_told_apart(server, close, fault):
     server.faults.error_after, server.failure = 0, close
-    with (
-        closing(
-            AzureRecogniser(
-                ProviderConfig(AsrSettings(url=server.url), "en", NetworkSettings(), "asr")
-            ).open()
-        ) as stream,
-        fails(fault),
-    ):
-        send(stream, speech(300))
-        read_until(stream, bool)
+    assert_speech_fails(server, fault)
 
 
 def test_a_spent_quota_is_not_a_bad_key(server):
@@ -92,13 +90,4 @@ def test_a_custom_model_keeps_its_own_locale(server, query, model):
 )
 def test_statuses_are_told_apart(server, status, fault):
     server.faults.error_after, server.failed_status = 0, status
-    with (
-        closing(
-            AzureRecogniser(
-                ProviderConfig(AsrSettings(url=server.url), "en", NetworkSettings(), "asr")
-            ).open()
-        ) as stream,
-        fails(fault),
-    ):
-        send(stream, speech(300))
-        read_until(stream, bool)
+    assert_speech_fails(server, fault)
