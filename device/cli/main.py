@@ -142,6 +142,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def launch() -> None:
     """Skips the interpreter's tear-down, which a thread inside a native library can turn into a crash."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the matrices are small, and more threads would only spin
     status = main()
     sys.stderr.flush()
     os._exit(status)

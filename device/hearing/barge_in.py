@@ -12,15 +12,15 @@ import numpy as np
 from device.audio.aec.canceller import EchoCanceller
 from device.audio.convert import Floats, mel_filters
 from device.audio.ring_buffer import RingBuffer
+from device.hearing.layers import ConvRelu, Linear, Lstm, sigmoid
 from device.hearing.silero import FRAME
 from device.messages.attention import StopWord
 from device.messages.base import PER_MS
-from device.system.workers.onnx import open_session
 
-MODEL = Path(__file__).with_name("barge_in.onnx")
+MODEL = Path(__file__).with_name("barge_in.npz")
 HOP, BANDS = FRAME // 2, 40
 INPUTS = 3 * 2 * BANDS + 2
-STATE = (4, 1, 128)
+LAYERS, SIZE = 2, 128  # of the LSTM
 # The least score of a "stop": alone and taken for speech by the VAD too, alone, and among other words.
 POSSIBLE, LIKELY, SURE = 0.3, 0.75, 0.9
 # A door or a dog can score POSSIBLE, but seldom fools the VAD so long.
@@ -41,17 +41,42 @@ def features(signals: Floats, progress: Floats) -> Floats:
     return np.concatenate([rows, progress], axis=1, dtype=np.float32)
 
 
+class Network:
+    """The trained network, with its state. `tools/training/barge_in.py` has the same one in torch."""
+
+    def __init__(self, path: Path = MODEL) -> None:
+        with np.load(path) as file:
+            weights = {name: file[name].astype(np.float32) for name in file}
+        self._conv, self._bands = ConvRelu(weights, "bands.0", BANDS), Linear(weights, "bands.5")
+        self._progress, self._out = Linear(weights, "progress"), Linear(weights, "out")
+        self._gain, self._offset = weights["norm.weight"], weights["norm.bias"]
+        self._memory = [Lstm(weights, "memory", f"_l{number}") for number in range(LAYERS)]
+        self.reset()
+
+    def reset(self) -> None:
+        self._states = [(np.zeros(SIZE, np.float32), np.zeros(SIZE, np.float32))] * LAYERS
+
+    def __call__(self, row: Floats) -> Floats:
+        """From one row of `features`, the probabilities of speech and of "stop"."""
+        bands = self._conv(row[:-2].reshape(-1, BANDS).T)
+        mixed = self._bands(np.maximum(bands[::2], bands[1::2]).T.ravel()) + self._progress(row[-2:])
+        mixed -= mixed.sum() / SIZE
+        x = mixed = np.maximum(mixed / np.sqrt(mixed @ mixed / SIZE + 1e-5) * self._gain + self._offset, 0)
+        for number, layer in enumerate(self._memory):
+            x, _ = self._states[number] = layer(x, *self._states[number])
+        return sigmoid(self._out(x + mixed))
+
+
 class BargeIn:
     """Scores each frame for near-end speech and for the word "stop". It runs only while it is fed."""
 
     def __init__(self, ring: RingBuffer, echo: EchoCanceller) -> None:
         self._ring, self._echo = ring, echo
-        self._session = open_session(MODEL)
+        self._network = Network()
         self._position = 0
-        self.reset()
 
     def reset(self) -> None:
-        self._state = np.zeros(STATE, np.float32)
+        self._network.reset()
 
     def scores(self, end: int) -> tuple[float, float]:
         """For the frame that ends at this position of the ring: speech, and "stop"."""
@@ -59,9 +84,8 @@ class BargeIn:
             self.reset()
         self._position, start = end, end - FRAME - HOP
         signals = np.array([self._ring.read(start, end), *self._echo.signals(start, end)], np.float32)
-        row = features(signals, np.array([self._echo.progress], np.float32))
-        scores, self._state = self._session.run(None, {"features": row[None], "state": self._state})
-        speech, stop = scores[0, 0].tolist()
+        (row,) = features(signals, np.array([self._echo.progress], np.float32))
+        speech, stop = self._network(row).tolist()
         return speech, stop
 
 

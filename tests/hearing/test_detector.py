@@ -6,6 +6,7 @@ from device.hearing.silero import Silero
 from device.messages.listening import Quiet, Voiced
 from device.settings.schema import VadSettings
 from device.system.models.store import ModelStore
+from device.system.workers.onnx import open_session
 
 
 @pytest.fixture
@@ -43,6 +44,19 @@ class Counting:
     def reset(self):
         self.reset_after.append(self.calls)
         self.vad.reset()
+
+
+def test_silero_on_numpy_scores_as_onnxruntime_does(vad, spoken, defaults):
+    clip = spoken(1, "What is the capital of France?", 1)
+    sound = (clip + noise(len(clip))).astype(np.float32)[: len(clip) // 512 * 512]
+    session = open_session(ModelStore(defaults.models).path("silero-vad") / "silero_vad.onnx")
+    state, padded, expected = np.zeros((2, 1, 128), np.float32), np.pad(sound, (64, 0)) / 32768, []
+    for at in range(0, len(sound), 512):
+        inputs = {"input": padded[None, at : at + 576], "state": state, "sr": np.array(16_000)}
+        probability, state = session.run(None, inputs)
+        expected.append(probability.item())
+    assert min(expected) < 0.1 < 0.9 < max(expected)
+    assert [vad(frame) for frame in sound.reshape(-1, 512)] == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_edges_of_speech_are_found_to_within_a_frame_or_two(vad, spoken):

@@ -151,7 +151,7 @@ def main() -> None:
         parser.error(f"{args.model} is a folder: name the .onnx file")
     settings = load(read_files=False).settings
     store = ModelStore(settings.models)
-    vad = Silero(store.path(VAD))  # first, since the daemon has paid for onnxruntime by then
+    vad = Silero(store.path(VAD))
     _, before = memory_mib()
     smart_turn = SmartTurn(args.model)
     for _ in range(3):

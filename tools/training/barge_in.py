@@ -1,4 +1,4 @@
-"""Trains `device/hearing/barge_in.onnx`.
+"""Trains `device/hearing/barge_in.npz`.
 
 python -m tools.training.barge_in DATA MINUTES
 """
@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from device.audio.convert import Floats
-from device.hearing.barge_in import BANDS, HOP, INPUTS, MODEL, STATE, features
+from device.hearing.barge_in import BANDS, HOP, LAYERS, MODEL, SIZE, features
 from device.hearing.silero import FRAME
 from device.messages.base import RATE
-from tools.training.fitting import export, fit
+from tools.training.fitting import fit
 from tools.training.sounds import (
     Corpus,
     at_level,
@@ -43,19 +43,19 @@ class Network(nn.Module):
         super().__init__()
         self.bands = nn.Sequential(
             *(nn.Conv1d(6, CHANNELS, 5, padding=2), nn.ReLU(), nn.MaxPool1d(2), nn.Flatten()),
-            *(nn.Dropout(0.1), nn.Linear(CHANNELS * BANDS // 2, STATE[2])),
+            *(nn.Dropout(0.1), nn.Linear(CHANNELS * BANDS // 2, SIZE)),
         )
-        self.progress, self.norm = nn.Linear(2, STATE[2]), nn.LayerNorm(STATE[2])
-        self.memory = nn.LSTM(STATE[2], STATE[2], 2, batch_first=True)
-        self.out = nn.Linear(STATE[2], 2)
+        self.progress, self.norm = nn.Linear(2, SIZE), nn.LayerNorm(SIZE)
+        self.memory = nn.LSTM(SIZE, SIZE, LAYERS, batch_first=True)
+        self.out = nn.Linear(SIZE, 2)
         self.out.bias.data[1] = -4
 
     def forward(self, rows: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        bands = self.bands(rows[..., :-2].reshape(-1, 6, BANDS)).reshape(rows.shape[0], -1, STATE[2])
+        bands = self.bands(rows[..., :-2].reshape(-1, 6, BANDS)).reshape(rows.shape[0], -1, SIZE)
         mixed = self.norm(bands + self.progress(rows[..., -2:])).relu()
-        hidden, states = self.memory(mixed, (state[:2], state[2:]))
+        hidden, states = self.memory(mixed, (state[:LAYERS], state[LAYERS:]))
         logits = self.out(hidden + mixed)
-        return (logits if self.training else logits.sigmoid()), torch.cat(states)
+        return logits, torch.cat(states)
 
 
 def _casually(word: Floats, may_cut: bool) -> Floats:
@@ -138,7 +138,7 @@ class Scenes:
 def main() -> None:
     data = Path(sys.argv[1])
     scenes, model = Scenes(data), Network()
-    state = torch.zeros(STATE[0], BATCH, STATE[2])
+    state = torch.zeros(2 * LAYERS, BATCH, SIZE)
     recent = [scenes.draw() for _ in range(20 * BATCH)]
 
     def losses() -> Tensor:
@@ -170,9 +170,7 @@ def main() -> None:
         )
 
     fit(model, losses, 3e-3, float(sys.argv[2]), data / "barge_in.pt")
-    export(
-        model, {"features": torch.zeros(1, 3, INPUTS), "state": torch.zeros(STATE)}, ["scores", "next"], MODEL
-    )
+    np.savez(MODEL, **{name: weight.half().numpy() for name, weight in model.state_dict().items()})
 
 
 if __name__ == "__main__":

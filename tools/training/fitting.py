@@ -1,11 +1,10 @@
-"""The training loop, and the export to ONNX."""
+"""The training loop."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 
 WARM_UP = 0.03
@@ -35,19 +34,3 @@ def fit(
             torch.save(model.state_dict(), checkpoint)
             recent = []
     torch.save(model.state_dict(), checkpoint)
-
-
-def export(model: torch.nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], path: Path) -> None:
-    """To ONNX, with the weights stored as 16-bit floats. The first input may be of any length."""
-    axes = {next(iter(inputs)): {1: "frames"}}
-    names = {"input_names": list(inputs), "output_names": outputs}
-    torch.onnx.export(model.eval(), tuple(inputs.values()), path, dynamic_axes=axes, dynamo=False, **names)
-    saved = onnx.load(path)
-    for weight in saved.graph.initializer:
-        if weight.data_type == onnx.TensorProto.FLOAT:
-            name, half = weight.name, onnx.numpy_helper.to_array(weight).astype(np.float16)
-            weight.CopyFrom(onnx.numpy_helper.from_array(half, f"{name}.half"))
-            saved.graph.node.insert(
-                0, onnx.helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT)
-            )
-    onnx.save(saved, path)

@@ -182,6 +182,7 @@ def test_what_is_not_in_the_settings_is_not_imported(rig):
         "mcp",
         "aws",
         "h2",
+        "onnxruntime",
         "opus",
         "elevenlabs",
         "cartesia",
