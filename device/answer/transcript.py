@@ -72,9 +72,12 @@ def spoken_part(transcript: str, *languages: Language) -> str:
     return " ".join(text.split()).lstrip(" ,.，。") if words_of(text) else ""
 
 
-def trust_in(text: str, confidence: float | None, over_a_reply: bool, command: bool, guided: bool) -> Trust:
-    # Noise is seldom written down as a whole command, unless the recogniser was biased to it.
-    is_credible = command and not (guided and over_a_reply)
+def trust_in(
+    text: str, confidence: float | None, over_a_reply: bool, command: "Match | None", guided: bool
+) -> Trust:
+    # Noise is seldom written down as a whole command, unless the recogniser was biased to it,
+    # or a keyword was enough to match.
+    is_credible = command is not None and not (over_a_reply and (guided or not command.is_sentence))
     if not is_credible and _is_noise(text, confidence, over_a_reply):
         return Trust.NONE
     if confidence is None:

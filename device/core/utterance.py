@@ -196,8 +196,8 @@ class Utterance:
         """Real words, as against a sneeze, a murmur or the device's own voice."""
         if not (heard := self.heard) or not self.has_words or heard.shape == Shape.FILLER:
             return False
-        if heard.plain_command:
-            return True
+        if heard.plain_command:  # a knock can be written down as one, but is short, unclear and doubted
+            return heard.trust != Trust.WEAK or self.clear_ms > 0 or self.sustained
         # The less the recogniser is trusted, the more clear speech is needed.
         least_clear_ms = {
             Trust.WEAK: WEAK_CLEAR_MS,

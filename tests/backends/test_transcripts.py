@@ -47,6 +47,8 @@ def test_a_command_may_borrow_the_devices_words_but_not_be_made_of_them(text, sp
         ("Stop.", {"confidence": 0.2, "spoken": RING}, Trust.WEAK),
         ("Stop.", {"confidence": 0.2, "guided": True}, Trust.WEAK),
         ("Stop.", {"confidence": 0.2, "guided": True, "spoken": RING}, Trust.NONE),
+        ("Cloudy out there.", {"confidence": 0.2}, Trust.WEAK),
+        ("Cloudy out there.", {"confidence": 0.2, "spoken": RING}, Trust.NONE),
     ],
 )
 def test_how_far_words_are_trusted(text, facts, trust):

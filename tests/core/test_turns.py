@@ -207,6 +207,7 @@ class TestBargeIn:
             {"clear": False},
             {"ms": 700, "trust": Trust.WEAK},
             {"clear": False, "command": True, "guided": True},
+            {"ms": 192, "clear": False, "command": True, "trust": Trust.WEAK},
         ],
     )
     def test_anything_but_words_lets_the_reply_go_on(self, facts):
@@ -215,6 +216,12 @@ class TestBargeIn:
         scene.pause(400)
         assert scene.all(Pause) == [Pause(True), Pause(False)]
         assert not scene.all(Drop) and scene.state == "speaking"
+
+    @pytest.mark.parametrize("better", [{"ms": 256}, {"clear": True}, {"trust": Trust.FAIR}])
+    def test_a_command_interrupts_unless_it_is_short_unclear_and_doubted(self, better):
+        scene, reply = self.playing()
+        scene.say(**{"ms": 192, "clear": False, "command": True, "trust": Trust.WEAK} | better)
+        assert Drop(reply, keep=True) in scene.all(Drop)
 
     def test_unsure_words_in_a_sound_that_is_half_voice_are_a_sneeze(self):
         scene, _ = self.playing()

@@ -77,7 +77,7 @@ class TranscriptAnalyser:
                 command=match is not None,
                 continues=continues(text, *languages),
                 echo=listen.overlaps and is_echo(text, self._spoken(), match, guided, *languages),
-                trust=trust_in(text, result.confidence, listen.overlaps, match is not None, guided),
+                trust=trust_in(text, result.confidence, listen.overlaps, match, guided),
                 guided=guided,
                 finished=ending.finished and round(ending.finished, 5),
             )
