@@ -64,7 +64,7 @@ def test_speech_to_speech_stays_level_while_its_service_comes_and_goes():
     assert figures["complaints"] == [] and figures["turns"]["speech_to_speech"] >= 200
 
 
-@pytest.mark.parametrize(("setup", "most_mib"), [("cloud", 150), ("local", 600)])
+@pytest.mark.parametrize(("setup", "most_mib"), [("cloud", 100), ("local", 600)])
 def test_memory_fits_a_small_board(setup, most_mib):
     """Underruns and deadlines are the benchmark's to judge, on a quiet machine."""
     figures = benchmark("board", setup, "--turns=3")

@@ -38,7 +38,7 @@ from tools.benchmarks.soak_room import ANSWER, ECHO_DB, QUESTION, UnmeteredRoom,
 from tools.emulators import Cloud, Reply
 
 Row = dict[str, Any]
-MOST_MIB = {"cloud": 150, "local": 600}
+MOST_MIB = {"cloud": 100, "local": 600}
 QUESTIONS = {
     "cloud": [QUESTION],
     "local": ["What time is it?", "What is the date today?", "What is the volume?"],
