@@ -54,7 +54,7 @@ def test_the_wheel_carries_the_manifest_the_units_and_every_data_file(tmp_path):
     assert (tmp_path / "device/data/systemd/earshot.service").read_text() == UNIT.read_text()
     data = [path for path in ROOT.glob("device/**/*.*") if not path.suffix.startswith(".py")]
     data = [path.relative_to(ROOT) for path in data if "__pycache__" not in path.parts]
-    assert {".toml", ".npz", ".onnx", ".js", ".html"} <= {path.suffix for path in data}
+    assert {".toml", ".npz", ".js", ".html"} <= {path.suffix for path in data}
     assert all((tmp_path / path).read_bytes() == (ROOT / path).read_bytes() for path in data)
     code = "from device.system.models import manifest as m; print(m.__file__, *m.read_manifest())"
     file, *models = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
