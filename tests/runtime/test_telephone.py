@@ -82,9 +82,7 @@ def test_help_rings_past_no_answer_and_voicemail_to_a_person_and_both_sides_are_
         began = room.now()
         voicemail.say(on_the_line(read_aloud("Please leave a message after the tone.")))
         voicemail.wait("closed")
-        assert not {"message", "tone"} & recognise(room.tape(began, began + 4)[:, 1], RATE)
-        assert speaker.health()["calling_for_help"]
-        assert {"help", "north", "tower", "key"} <= recognise(voicemail.sound()[:64_000], 8000)
+        in_the_room, recorded = room.tape(began, began + 4)[:, 1], voicemail.sound()[:64_000]
 
         speaker.wait(lambda: office.sounds(0, 1))
         assert "SRTP is Enabled" in office.log.read_text() and speaker.health()["calling_for_help"]
@@ -94,6 +92,9 @@ def test_help_rings_past_no_answer_and_voicemail_to_a_person_and_both_sides_are_
         assert not speaker.health()["calling_for_help"] and "acknowledged by Desk" in speaker.log
         speaker.wait(lambda: room.sounds(began, 1) and not room.sounds(room.now() - 1.5, 1))
         assert "someone" in recognise(room.tape(began)[:, 1], RATE)
+        # Only now, since on a busy machine the recogniser outlasts the speaker's wait for a key.
+        assert not {"message", "tone"} & recognise(in_the_room, RATE)
+        assert {"help", "north", "tower", "key"} <= recognise(recorded, 8000)
 
         began, turns = room.now(), len(speaker.turns())
         office.play(clip("An engineer is on the way to you.", 1))
