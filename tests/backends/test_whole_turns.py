@@ -19,7 +19,9 @@ from tools.emulators import Cloud, wait_until
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 INSTALLS = [["wyoming-faster-whisper==3.8.1", "safetensors"]]
-HALVES = ("What is the", "capital of Germany?")
+# Words that Whisper tiny hears rightly in eSpeak's voice, wherever the audio is cut.
+HALVES = ("Who is the", "president of Germany?")
+QUESTION = "who is the president of germany"
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +92,7 @@ def ask(clip, cloud, provider, url, folder):
 
 def test_a_real_wyoming_server(clip, whisper, tmp_path):
     with Cloud() as cloud:
-        assert re.search(
-            "w[har]+t is the capit[ao]l of germany", ask(clip, cloud, "wyoming", whisper, tmp_path)
-        )
+        assert ask(clip, cloud, "wyoming", whisper, tmp_path).endswith(QUESTION)
 
 
 def by_sound(pcm):
@@ -108,5 +108,5 @@ def test_each_emulated_recogniser(clip, provider, tmp_path):
     with Cloud(recognise=by_sound) as cloud:
         server = getattr(cloud, EMULATORS.get(provider, provider))
         server.interim_ms = 1e9
-        assert ask(clip, cloud, provider, server.url, tmp_path).endswith("what is the capital of germany")
+        assert ask(clip, cloud, provider, server.url, tmp_path).endswith(QUESTION)
         assert not any(session.violations for session in server.sessions)
