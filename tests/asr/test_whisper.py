@@ -57,6 +57,6 @@ def test_a_loop_is_tried_again_on_the_full_window(folder, second, wanted):
 
 @pytest.mark.skipif(not SPEECH.is_dir(), reason="no speech clips")
 def test_a_chinese_speaker_hears_with_it(folder):
-    clip = SPEECH / "read-zh/aishell-BAC009S0724W0121.flac"
+    clip = SPEECH / "read-zh/aishell-BAC009S0764W0121.flac"  # heard alike wherever the audio is cut
     turn = json.loads(earshot("ask", clip, "--json", settings=UNHURRIED | {"device.language": "zh"}).stdout)
-    assert "广州" in turn["heard"] and turn["reply"].startswith("抱歉，我目前")
+    assert "甚至出现交易" in turn["heard"] and turn["reply"].startswith("抱歉，我目前")
