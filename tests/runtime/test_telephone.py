@@ -166,9 +166,9 @@ def test_calls_by_voice_and_button_with_mute_a_peer_that_vanishes_and_test_calls
         sister, centre = server.phone("101", answers=True), server.phone("102", answers=True)
         speaker = Daemon(room, tmp_path, settings).start()
         speaker.wait(lambda: speaker.health()["phone"]["test_call"])
-        assert speaker.health()["phone"]["test_call"]["ok"] and {"help", "needed"} <= recognise(
-            centre.sound(), 8000
-        )
+        assert speaker.health()["phone"]["test_call"]["ok"]
+        # Not "help": in the telephone's band, the recogniser hears "health" in some of Piper's takes.
+        assert {"automatic", "test", "no", "needed"} <= recognise(centre.sound(), 8000)
         doctor = speaker.cli("doctor", "--json")
         assert [check(doctor, name)["status"] for name in ("sip", "test_call")] == ["ok", "ok"]
 
