@@ -76,7 +76,7 @@ class JitterBuffer:
         self._ramp = np.linspace(0, 1, round(rate * FADE_S), dtype=np.float32)
         self._room = threading.Condition()
         self._chunks: deque[Floats] = deque()
-        self._written = self._played = 0
+        self._written = self._played = self._tone_to = 0
         self._clauses: deque[_Clause] = deque()
         self._said = ""
         self._resampler: Resampler | None = None
@@ -111,6 +111,11 @@ class JitterBuffer:
         self._resampler = self._resampler or Resampler(rate, self._rate, quick=True)
         for at in range(0, len(floats), rate):
             self._append(self._resampler(floats[at : at + rate]))
+
+    def open_with_tone(self, pcm: bytes, rate: int) -> None:
+        self.write(pcm, rate)
+        self.end()
+        self._tone_to = self._written
 
     def _time(self, length_s: float) -> None:
         now = self._depth.clock()
@@ -194,6 +199,11 @@ class JitterBuffer:
     @property
     def played_s(self) -> float:
         return self._played / self._rate
+
+    @property
+    def in_tone(self) -> bool:
+        """Whether all that has played is its opening tone."""
+        return self._played <= self._tone_to
 
     @property
     def done(self) -> bool:

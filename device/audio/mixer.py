@@ -21,6 +21,7 @@ from device.messages.replying import Played, Sounded, Starved
 
 DB_PER_STEP = 0.4  # equal steps sound equal; volume 1 is 40 dB under full
 FALL_S, RISE_S = 0.08, 0.8  # of a stream that is ducked or paused, and of its return
+WORDS_LAST_S = 1.5  # a word's echo, and the time that it takes to be judged
 
 
 def gain_of(level: int) -> float:
@@ -43,6 +44,7 @@ class Bus:
         self.gain = self._last_gain = 1.0
         self.entries: tuple[_Entry, ...] = ()  # replaced whole, so the callback needs no lock
         self._changing = threading.Lock()
+        self.in_tone = False  # what was last read is a bell or a chime
 
     def play(self, track: JitterBuffer, reply: int) -> None:
         with self._changing:
@@ -58,7 +60,7 @@ class Bus:
 
     def read(self, count: int, paused: bool, begins_at: float, ends_at: float) -> Floats | None:
         """Up to `count` samples, or None for silence. A change of gain is spread over them."""
-        before, self._last_gain = self._last_gain, self.gain
+        before, self._last_gain, self.in_tone = self._last_gain, self.gain, False
         for entry in self.entries:
             track, reply = entry.track, entry.reply
             if track.done and reply is None:
@@ -75,7 +77,7 @@ class Bus:
                     entry.starved = floats is None
                     self._post(Starved(reply, entry.starved))
             if floats is not None:
-                after = self._last_gain
+                after, self.in_tone = self._last_gain, track.in_tone
                 floats *= after if before == after else np.linspace(before, after, len(floats))
             if floats is not None or not track.done:
                 return floats
@@ -141,6 +143,7 @@ class Mixer:
         self.paused = False
         self.depth = JitterTarget()
         self.blocks = 0
+        self._wordless_s = WORDS_LAST_S
 
     def open(self, rate: int) -> None:
         self.rate = rate
@@ -174,6 +177,11 @@ class Mixer:
             return False
         return playing[0].track.finished or playing[0].track.buffered_s > 1
 
+    @property
+    def only_tones(self) -> bool:
+        """Whether nothing that may hold words has played lately."""
+        return self._wordless_s >= WORDS_LAST_S
+
     def render(self, count: int, latency_s: float, channels: int = 1) -> bytes:
         """Interleaved 16-bit frames. A card's further pairs of channels repeat the first."""
         self.blocks += 1
@@ -183,6 +191,8 @@ class Mixer:
         sounds += [
             s for bus in (self.media, self.call) if (s := bus.read(count, self.rate, span[0])) is not None
         ]
+        wordless = len(sounds) == self.voice.in_tone + self.alert.in_tone
+        self._wordless_s = self._wordless_s + count / self.rate if wordless else 0.0
         if not sounds:
             self._reference.add(None, count, now, latency_s)
             return bytes(2 * count * channels)

@@ -53,6 +53,7 @@ class CaptureThread:
         post: Post,
         on_near_miss: Callable[[float, float, bool], None] = lambda score, cutoff, own_voice: None,
         score_phrase: Callable[[str, bytes], float | None] = lambda phrase, pcm: None,
+        only_tones: Callable[[], bool] = lambda: False,
     ):
         self._capture, self._just_said, self._post = capture, just_said, post
         self._vad = vad = Silero(ModelStore(settings.models).path(VAD))
@@ -63,7 +64,7 @@ class CaptureThread:
         self.on_frame: Callable[[float, float], None] | None = None  # the VAD's score and the wake word's
         self.thread = RestartableThread("hearing", self._run, self._recover)
         self._near_misses, self._was_muted = NearMisses(), False
-        self._score_phrase = score_phrase
+        self._score_phrase, self._only_tones = score_phrase, only_tones
         self.wake_word: WakeWord | None = None
         self.wake_check: WakeCheck | None = None
         if settings.listen.mode == "wake":
@@ -122,7 +123,7 @@ class CaptureThread:
         if near >= NEAR_EXIT and not self.detector.speaking and echo.leaks(end):
             near, stop = 0.0, 0.0 if self._just_said("stop") else stop
         if echo.misaligned(end):  # the echo then scores as a person, and any of its words as "stop"
-            near, stop = near if self.detector.speaking else 0.0, 0.0
+            near, stop = near if self.detector.speaking else 0.0, stop if self._only_tones() else 0.0
         if event := self.detector.feed(frame, near if echoing else None):
             self._post(event)
         if self.detector.focus.only_background:

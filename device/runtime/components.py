@@ -96,6 +96,7 @@ class Components:
             post,
             on_near_miss,
             lambda phrase, pcm: self.backend.score_phrase(phrase, pcm),
+            lambda: self.mixer.only_tones,
         )
         self.detector = hearing.detector
         self.voice_pipeline: HomeAssistantPipeline | None = None

@@ -138,3 +138,23 @@ def test_the_echo_of_two_loudspeakers_with_paths_of_their_own_is_cancelled(monke
         capture.add(echo.astype(np.int16).tobytes(), CardFormat(RATE, 1), clock[0], 0)
     left_over = capture.ring.read(capture.ring.end - 8000, capture.ring.end)
     assert left_over.std() < echo.std() / 15
+
+
+def test_only_tones_play_until_a_voice_or_music_joins_a_bell_and_again_once_its_echo_is_over():
+    mixer, music = playing(tones(0.5))
+    mixer.media.source, bell, seen = None, mixer.track(), []
+    bell.open_with_tone(tones(2, (1000,)).tobytes(), RATE)
+    bell.write(tones(0.5, (200,)).tobytes(), RATE)
+    bell.end()
+    bell.finish()
+    mixer.alert.play(bell, 1)
+    for seconds in (1.9, 0.2, 1.5, 0.6):
+        run(mixer, seconds)
+        seen.append(mixer.only_tones)
+    assert seen == [True, False, False, True]
+
+    (bell := mixer.track()).open_with_tone(tones(2, (1000,)).tobytes(), RATE)
+    mixer.alert.play(bell, 2)
+    mixer.media.source = music
+    run(mixer, 0.2)
+    assert not mixer.only_tones

@@ -28,7 +28,7 @@ def at_level(sound, rms):
     return sound * (rms / sound[np.abs(sound) > np.abs(sound).max() / 30].std())
 
 
-def events(defaults, played, said=None, moved_at=None, moved_by=-1500):
+def events(defaults, played, said=None, moved_at=None, moved_by=-1500, only_tones=False):
     """The echo is 10 dB over the person, who speaks after six seconds."""
     played = at_level(np.resize(played, AT + 3 * RATE).astype(float), 1800)
     heard = through(ringing(1), 12_000 * np.tanh(played / 12_000))
@@ -40,9 +40,8 @@ def events(defaults, played, said=None, moved_at=None, moved_by=-1500):
         heard[AT : AT + len(wet)] += wet[: 3 * RATE]
     reference, found = EchoReference(), []
     reference.open(RATE)
-    ears = CaptureThread(
-        defaults, capture := Capture(defaults.audio, reference), lambda _: False, found.append
-    )
+    capture = Capture(defaults.audio, reference)
+    ears = CaptureThread(defaults, capture, lambda _: False, found.append, only_tones=lambda: only_tones)
     for at in range(0, len(heard), 160):
         reference.add(played[at : at + 160].astype(np.int16), 160, at / RATE, 0.02)
         capture.add(
@@ -56,9 +55,13 @@ def stops(found):
     return [event for event in found if isinstance(event, StopWord)]
 
 
+@pytest.fixture
+def bell():
+    return soxr.resample(np.frombuffer(tones.bell(), np.int16), tones.RATE, RATE)
+
+
 @pytest.fixture(params=["reply", "bell"])
-def played(request, spoken):
-    bell = soxr.resample(np.frombuffer(tones.bell(), np.int16), tones.RATE, RATE)
+def played(request, spoken, bell):
     return spoken(REPLY) if request.param == "reply" else bell
 
 
@@ -88,6 +91,13 @@ def test_an_echo_that_has_just_moved_is_not_taken_for_a_person(defaults, read_al
 
 def test_stop_is_heard_again_once_the_echo_is_found(defaults, spoken):
     assert stops(events(defaults, spoken(REPLY), spoken("Stop!"), moved_at=2 * RATE, moved_by=800))
+
+
+@pytest.mark.parametrize("moved_by", [90, 330, -1500])
+def test_stop_is_heard_over_a_bell_whose_echo_has_just_moved(defaults, bell, spoken, moved_by):
+    dropout = {"moved_at": AT - RATE // 8, "moved_by": moved_by, "only_tones": True}
+    assert not stops(events(defaults, bell, **dropout))
+    assert stops(events(defaults, bell, spoken("Stop!"), **dropout))
 
 
 def test_no_frame_waits_for_a_further_block_and_the_echo_is_still_cancelled(defaults, spoken):

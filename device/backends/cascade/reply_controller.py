@@ -45,7 +45,7 @@ class ReplyController:
                 self._handle_for(self.task(command.reply), command)
             case Chime():
                 track = self._mixer.track()
-                _write_tone(track, tones.chime())
+                track.open_with_tone(tones.chime(), tones.RATE)
                 track.finish()
                 self._mixer.voice.play_first(track)
             case Cover():
@@ -93,7 +93,7 @@ class ReplyController:
                 yield from split(sentences)
 
         self._urgent = task.id
-        _write_tone(task.track, tones.bell())
+        task.track.open_with_tone(tones.bell(), tones.RATE)
         task.read(clauses())
 
     def just_said(self, words: str) -> bool:
@@ -154,8 +154,3 @@ def _with_cached_opener(stream: AnswerStream, answer: Answer, language: str) -> 
                 yield from map(Clause, split_opener(item.text, language))
             else:
                 yield item
-
-
-def _write_tone(track: JitterBuffer, pcm: bytes) -> None:
-    track.write(pcm, tones.RATE)
-    track.end()
