@@ -148,9 +148,9 @@ def test_an_alarm_only_reassures_and_outlasts_a_restart_a_dead_registrar_and_a_f
 
         child = subprocess.check_output(["pgrep", "-nP", str(room.command.pid), "-f", "sip_child"])
         os.kill(int(child), signal.SIGSTOP)
-        nobody = server.phone("101")
+        speaker.wait(lambda: "SIP process has stopped" in speaker.log)
+        nobody = server.phone("101")  # only now, or a call from before the freeze may still reach it
         nobody.wait("incoming")
-        assert "SIP process has stopped" in speaker.log
         assert tell(speaker, "false alarm").startswith("Okay, I've stopped")
         call_state(speaker, "idle")
 
