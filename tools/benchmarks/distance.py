@@ -163,9 +163,8 @@ def _tally(results: dict[str, bool]) -> Figures:
 
 
 def _means(texts: list[str], said: str) -> bool:
-    *got, wanted = (
-        match and (match.action, match.args) for match in map(Grammar("en").match, [*texts, said])
-    )
+    matches = map(Grammar("en").match, map(str.lower, [*texts, said]))  # the transcripts have no capitals
+    *got, wanted = (match and (match.action, match.args) for match in matches)
     return wanted in got
 
 
