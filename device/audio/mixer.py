@@ -21,7 +21,7 @@ from device.messages.replying import Played, Sounded, Starved
 
 DB_PER_STEP = 0.4  # equal steps sound equal; volume 1 is 40 dB under full
 FALL_S, RISE_S = 0.08, 0.8  # of a stream that is ducked or paused, and of its return
-WORDS_LAST_S = 1.5  # a word's echo, and the time that it takes to be judged
+WORD_ECHO_S = 1.5  # a word's echo, and the time that it takes to be judged
 
 
 def gain_of(level: int) -> float:
@@ -143,7 +143,7 @@ class Mixer:
         self.paused = False
         self.depth = JitterTarget()
         self.blocks = 0
-        self._wordless_s = WORDS_LAST_S
+        self._wordless_s = WORD_ECHO_S
 
     def open(self, rate: int) -> None:
         self.rate = rate
@@ -180,7 +180,7 @@ class Mixer:
     @property
     def only_tones(self) -> bool:
         """Whether nothing that may hold words has played lately."""
-        return self._wordless_s >= WORDS_LAST_S
+        return self._wordless_s >= WORD_ECHO_S
 
     def render(self, count: int, latency_s: float, channels: int = 1) -> bytes:
         """Interleaved 16-bit frames. A card's further pairs of channels repeat the first."""
@@ -191,7 +191,7 @@ class Mixer:
         sounds += [
             s for bus in (self.media, self.call) if (s := bus.read(count, self.rate, span[0])) is not None
         ]
-        wordless = len(sounds) == self.voice.in_tone + self.alert.in_tone
+        wordless = len(sounds) == sum(bus.in_tone for bus in self._buses)  # silence, or tones alone
         self._wordless_s = self._wordless_s + count / self.rate if wordless else 0.0
         if not sounds:
             self._reference.add(None, count, now, latency_s)

@@ -121,9 +121,11 @@ class CaptureThread:
         echoing = echo.active(end)
         near, stop = self._barge_in.scores(end) if echoing or self.stoppable else (0.0, 0.0)
         if near >= NEAR_EXIT and not self.detector.speaking and echo.leaks(end):
-            near, stop = 0.0, 0.0 if self._just_said("stop") else stop
+            near = 0.0
+            stop = 0.0 if self._just_said("stop") else stop
         if echo.misaligned(end):  # the echo then scores as a person, and any of its words as "stop"
-            near, stop = near if self.detector.speaking else 0.0, stop if self._only_tones() else 0.0
+            near = near if self.detector.speaking else 0.0
+            stop = stop if self._only_tones() else 0.0
         if event := self.detector.feed(frame, near if echoing else None):
             self._post(event)
         if self.detector.focus.only_background:

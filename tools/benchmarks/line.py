@@ -17,7 +17,6 @@ import re
 import sys
 import tempfile
 import time
-from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ from typing import Any
 import numpy as np
 
 from device.audio.convert import Floats
+from device.audio.ring_buffer import Samples
 from device.audio.telephony import LINE_RATE
 from tests.support.line import Line, on_the_line
 from tools.benchmarks import race
@@ -34,6 +34,7 @@ from tools.benchmarks.virtual_room import RATE, Row, decode, summary
 from tools.emulators.twilio import TwilioCall
 
 LOWEST_HZ, STEP_HZ, MOST_CALLS = 400, 60, 20
+LOUDEST_BACKGROUND = 50  # RMS; `background` has 16
 GAP_S = 1.0
 Question = tuple[Floats, Timed]
 
@@ -44,21 +45,28 @@ def background(caller: int) -> Floats:
     return np.asarray(whistle + np.random.default_rng(caller).normal(0, 8, LINE_RATE), np.float32)
 
 
-@lru_cache(256)
-def caller_of(beginning: bytes) -> int:
-    spectrum = np.abs(np.fft.rfft(np.frombuffer(beginning, np.int16)))  # in steps of 10 Hz
-    return int(spectrum[LOWEST_HZ // 10 :: STEP_HZ // 10][:MOST_CALLS].argmax())
-
-
 class ManyCallers(ScriptedCloud):
     """The scripted cloud, with a turn for each caller."""
 
     def __init__(self) -> None:
         super().__init__(Delays())
         self.turns: dict[int, Turn] = {}
+        self._callers: dict[bytes, int] = {}  # by the beginning of a stream
 
     def heard_in(self, audio: bytes) -> Turn | None:
-        return self.turns.get(caller_of(audio)) if len(audio) == BEGINNING_BYTES else None
+        if len(audio) < BEGINNING_BYTES:
+            return None
+        if audio not in self._callers:
+            self._callers[audio] = self._caller_of(np.frombuffer(audio, np.int16))
+        return self.turns.get(self._callers[audio])
+
+    def _caller_of(self, beginning: Samples) -> int:
+        waiting = [caller for caller, turn in self.turns.items() if not turn.audio]
+        if waiting and beginning.std() > LOUDEST_BACKGROUND:
+            # The VAD was so late that the recording covers the whistle, so this caller has waited longest.
+            return min(waiting, key=lambda caller: self.turns[caller].words[0].start)
+        spectrum = np.abs(np.fft.rfft(beginning))  # in steps of 10 Hz
+        return int(spectrum[LOWEST_HZ // 10 :: STEP_HZ // 10][:MOST_CALLS].argmax())
 
     def asked_in(self, question: str) -> Turn:
         words = re.findall(r"[\w']+", question.lower())
