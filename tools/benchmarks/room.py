@@ -66,7 +66,10 @@ class Rig:
         self.cloud = self.race["ScriptedCloud"]()
         script = json.loads((self.speech / "race.json").read_text())
         self.clips = [(self.speech / name, words) for name, words in script.items()]
-        self.commands = [clip for clip in self.clips if "commands" in clip[0].parent.name]
+        short = [clip for clip in self.clips if "commands" in clip[0].parent.name]
+        # A list is kept on the device, so that request would not get the scripted reply. An older
+        # release, run with --earshot, has no setting that turns lists off.
+        self.commands = [clip for clip in short if all(word != "list" for word, _, _ in clip[1])]
 
     @contextmanager
     def room(self, cloud: bool, echo: float | None) -> Iterator[Any]:
